@@ -1,0 +1,9 @@
+"""Factor graphs, their inference engines, and the Coupled Hidden Markov Random Field.
+
+The public names are those in ``__all__``, listed in ``__init__.pyi``. Each loads on first use, so that importing
+the package costs nothing.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

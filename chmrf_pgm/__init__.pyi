@@ -1,0 +1,106 @@
+from . import interop, models, retrieval, sets, tracks, video, viz
+from .factors.cardinality import Cardinality
+from .factors.custom import Factor
+from .factors.function import factor
+from .factors.gated_potts import GatedPotts
+from .factors.gaussian import Gaussian
+from .factors.potts import Potts
+from .factors.table import Table
+from .factors.unary import Unary
+from .graph.factor_graph import FactorGraph
+from .graph.params import Formula, Param
+from .graph.variables import Variables
+from .inference.annealing import Annealing
+from .inference.belief_propagation import BeliefPropagation
+from .inference.block_ascent import BlockAscent
+from .inference.checks import check_engine, check_factor
+from .inference.comparison import Comparison, compare
+from .inference.driver import infer, steps
+from .inference.engine import Engine, Estimate
+from .inference.enumeration import Enumeration
+from .inference.gibbs import Gibbs
+from .inference.graph_cut import GraphCut
+from .inference.group_moves import GroupMoves
+from .inference.hungarian import Hungarian
+from .inference.icm import ICM
+from .inference.junction_tree import JunctionTree
+from .inference.mean_field import MeanField
+from .inference.problem import Problem
+from .inference.result import Result
+from .inference.simulated_field import SimulatedField
+from .interop.networkx import to_networkx
+from .interop.pgmpy import from_pgmpy, to_pgmpy
+from .interop.uai import read_uai, write_uai
+from .learning.learner import Learned, learn
+from .models.chmrf import CHMRF
+from .models.fit import Fit
+from .models.hints import Hints, read_hints
+from .models.lattices import grid_edges
+from .support.errors import ImpossibleError, InputError, Refusal
+from .tracks.files import read_tracklets
+from .tracks.scores import score_tracks
+from .tracks.simulator import simulate
+from .tracks.tracklets import Tracklets
+
+__all__ = [
+    "CHMRF",
+    "ICM",
+    "Annealing",
+    "BeliefPropagation",
+    "BlockAscent",
+    "Cardinality",
+    "Comparison",
+    "Engine",
+    "Enumeration",
+    "Estimate",
+    "Factor",
+    "FactorGraph",
+    "Fit",
+    "Formula",
+    "GatedPotts",
+    "Gaussian",
+    "Gibbs",
+    "GraphCut",
+    "GroupMoves",
+    "Hints",
+    "Hungarian",
+    "ImpossibleError",
+    "InputError",
+    "JunctionTree",
+    "Learned",
+    "MeanField",
+    "Param",
+    "Potts",
+    "Problem",
+    "Refusal",
+    "Result",
+    "SimulatedField",
+    "Table",
+    "Tracklets",
+    "Unary",
+    "Variables",
+    "check_engine",
+    "check_factor",
+    "compare",
+    "factor",
+    "from_pgmpy",
+    "grid_edges",
+    "infer",
+    "interop",
+    "learn",
+    "models",
+    "read_hints",
+    "read_tracklets",
+    "read_uai",
+    "retrieval",
+    "score_tracks",
+    "sets",
+    "simulate",
+    "steps",
+    "to_networkx",
+    "to_pgmpy",
+    "tracks",
+    "video",
+    "viz",
+    "write_uai",
+]

@@ -1,0 +1,1 @@
+"""The ``chmrf`` command: one module a subcommand, each importing the library only when it runs."""

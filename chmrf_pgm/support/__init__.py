@@ -1,0 +1,1 @@
+"""Plumbing that every part shares: errors, whole-or-nothing files, progress and optional extras."""
