@@ -1,7 +1,7 @@
 """Factor graphs, their inference engines, and the Coupled Hidden Markov Random Field.
 
-The public names are those in ``__all__``, listed in ``__init__.pyi``. Each loads on first use, so that importing
-the package costs nothing.
+The public names are those in ``__all__``, listed in ``__init__.pyi``. Each loads on first use, so that
+importing the package costs nothing.
 """
 
 import lazy_loader
