@@ -1,0 +1,5 @@
+"""Tracklets, their files, scores against truth, and a simulator of scenes."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

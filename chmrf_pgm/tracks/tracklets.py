@@ -1,0 +1,218 @@
+"""The input of the CHMRF: detected faces, already joined into short runs."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.support.files import PathLike
+from chmrf_pgm.tracks import checks
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DEFAULT_FPS = 25.0
+MOST_OVERLAPS = 50_000_000
+
+
+class Tracklets:
+    """Faces in a video, each belonging to one tracklet: a short run that shows one person.
+
+    Every argument but ``fps`` has one row for each face, in any order. Arrays are copied and read-only.
+
+    Args:
+        frame: Frame numbers, which run on through the whole video.
+        tracklet: Tracklet ids, as numbers or text. A tracklet has at most one face in a frame.
+        box: Left, top, width and height.
+        feature: Appearance vectors. Without them, tracklets are linked on motion alone.
+        shot: The shot of each face. Text is replaced by numbers, in order of appearance.
+        fps: Frames a second.
+        seconds: The time of each face, for variable frame rates. By default ``(frame - 1) / fps``.
+        confidence: The detector's score of each face.
+
+    Attributes:
+        index: For each face, the number of its tracklet: its place in ``ids``.
+        ids: The distinct tracklet ids, sorted.
+        lengths: The number of faces in each tracklet.
+        order: The rows, sorted by tracklet and then by frame.
+        starts: Tracklet ``i`` is ``order[starts[i]:starts[i + 1]]``.
+
+    Raises:
+        InputError: Naming the first row that cannot be used.
+    """
+
+    def __init__(
+        self,
+        frame: ArrayLike,
+        tracklet: ArrayLike,
+        box: ArrayLike,
+        feature: ArrayLike | None = None,
+        *,
+        shot: ArrayLike | None = None,
+        fps: float = DEFAULT_FPS,
+        seconds: ArrayLike | None = None,
+        confidence: ArrayLike | None = None,
+    ) -> None:
+        self.fps = _checked_fps(fps)
+        self.frame = checks.whole(checks.per_face(frame, "frame"), "frame")
+        self.n_faces = count = len(self.frame)
+        self.tracklet = checks.labels(checks.per_face(tracklet, "tracklet", count), "tracklet")
+        self.box = checks.boxes(box, count)
+        size = self.box[:, 2:]
+        checks.refuse_first(size <= 0, size, "the box has a width or height of {}. Mend or remove the row.")
+        self.feature = None if feature is None else _checked_features(feature, count)
+        self.shot = np.zeros(count, np.int64) if shot is None else _shot_codes(shot, self.frame)
+        self.seconds = (self.frame - 1) / self.fps if seconds is None else _floats(seconds, "seconds", count)
+        self.confidence = None if confidence is None else _floats(confidence, "confidence", count)
+
+        self.ids, self.index, self.lengths = np.unique(self.tracklet, return_inverse=True, return_counts=True)
+        self.order = np.lexsort((self.frame, self.index))
+        self.starts = np.concatenate([[0], np.cumsum(self.lengths)])
+        self._refuse_two_faces_in_a_frame()
+        first, last = self.order[self.starts[:-1]], self.order[self.starts[1:] - 1]
+        self.first_frame, self.last_frame = self.frame[first], self.frame[last]
+        self.first_shot, self.last_shot = self.shot[first], self.shot[last]
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                _read_only(value)
+
+    def _refuse_two_faces_in_a_frame(self) -> None:
+        repeated = (np.diff(self.index[self.order]) == 0) & (np.diff(self.frame[self.order]) == 0)
+        if repeated.any():
+            row = int(self.order[1:][repeated].min())
+            raise checks.RowError(
+                row,
+                f"tracklet '{self.tracklet[row]}' has two faces in frame {self.frame[row]}. "
+                "Remove one, or give it a tracklet of its own.",
+            )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        features = "no" if self.feature is None else f"{self.feature.shape[1]}-d"
+        return (
+            f"<Tracklets: {len(self):,} tracklets, {self.n_faces:,} faces, "
+            f"{len(np.unique(self.shot)):,} shots, {features} features, {self.fps:g} fps>"
+        )
+
+    def rows(self, i: int) -> np.ndarray:
+        """The rows of tracklet number ``i``, in frame order."""
+        i = range(len(self))[i]
+        return self.order[self.starts[i] : self.starts[i + 1]]
+
+    def sample_rows(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """At most ``most`` evenly spaced faces of each tracklet: both ends, or the middle face if only one.
+
+        Returns:
+            ``(rows, starts)``, where ``rows[starts[i]:starts[i + 1]]`` is the sample of tracklet ``i``.
+        """
+        if most < 1:
+            raise InputError(f"A sample needs at least 1 face of each tracklet, not {most}.")
+        taken = np.minimum(self.lengths, most)
+        starts = np.concatenate([[0], np.cumsum(taken)])
+        owner = np.repeat(np.arange(len(self)), taken)
+        step, steps = np.arange(len(owner)) - starts[owner], taken[owner] - 1
+        share = np.where(steps > 0, step / np.maximum(steps, 1), 0.5)
+        place = np.rint(share * (self.lengths[owner] - 1)).astype(np.int64)
+        return self.order[self.starts[owner] + place], starts
+
+    @cached_property
+    def mean_features(self) -> np.ndarray | None:
+        """The mean feature of each tracklet, or None without features."""
+        if self.feature is None:
+            return None
+        means = np.empty((len(self), self.feature.shape[1]))
+        for i in range(len(self)):  # one at a time, so that the features are never copied whole
+            self.feature[self.rows(i)].mean(axis=0, dtype=np.float64, out=means[i])
+        return _read_only(means)
+
+    @cached_property
+    def most_in_frame(self) -> int:
+        """The most faces in one frame, which is a lower bound on the number of people."""
+        return int(np.unique(self.frame, return_counts=True)[1].max(initial=0))
+
+    @cached_property
+    def overlaps(self) -> np.ndarray:
+        """The sorted pairs ``i < j`` of tracklets that share a frame, with shape (count, 2)."""
+        from scipy import sparse
+
+        frames, column, crowd = np.unique(self.frame, return_inverse=True, return_counts=True)
+        # Two bounds on the count: pairs of faces in one frame, and pairs of tracklets whose spans meet.
+        ended_before = np.searchsorted(np.sort(self.last_frame), self.first_frame).sum()
+        bound = min((crowd * (crowd - 1) // 2).sum(), math.comb(len(self), 2) - ended_before)
+        if bound > MOST_OVERLAPS:
+            raise InputError(
+                f"Up to {bound:,} pairs of tracklets share a frame (frame {frames[crowd.argmax()]} has "
+                f"{crowd.max():,} faces), and the limit is {MOST_OVERLAPS:,}. Check the frame numbers, "
+                "or split the video."
+            )
+        present = sparse.csr_array(
+            (np.ones(self.n_faces, bool), (self.index, column)), shape=(len(self), len(frames))
+        )
+        together = sparse.triu(present @ present.T, k=1, format="csr").sorted_indices().tocoo()
+        return _read_only(np.column_stack([together.row, together.col]).astype(np.int64))
+
+    @staticmethod
+    def from_frame(table: "pd.DataFrame", *, fps: float | None = None) -> "Tracklets":
+        """Tracklets from a DataFrame with the columns of a tracks CSV. ``fps`` overrides the table's own."""
+        from chmrf_pgm.tracks.files import read_tracklets
+
+        return read_tracklets(table, fps=fps)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each face, with the columns of a tracks CSV."""
+        from chmrf_pgm.tracks.columns import table_of
+
+        return table_of(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write a tracks file, whole or not at all. ``path`` ends in ``.npz`` or ``.csv``."""
+        from chmrf_pgm.tracks.files import write_tracklets
+
+        write_tracklets(path, self)
+
+    def _arguments(self) -> dict[str, Any]:
+        """The arguments that build these tracklets again, less those that only repeat a default."""
+        names = ["frame", "tracklet", "box", "feature", "fps", "confidence"]
+        if self.shot.any():
+            names.append("shot")
+        if not np.array_equal(self.seconds, (self.frame - 1) / self.fps):
+            names.append("seconds")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+def _floats(values: ArrayLike, name: str, count: int) -> np.ndarray:
+    return checks.finite(checks.per_face(values, name, count), name)
+
+
+def _checked_fps(fps: Any) -> float:
+    value = np.ravel(fps)[0] if np.size(fps) == 1 else fps
+    if not checks.is_number(value) or not 1e-9 <= float(value) <= 1e12:
+        raise InputError(f"'fps' is {value}, but must be one positive number of frames a second.")
+    return float(value)
+
+
+def _checked_features(values: ArrayLike, count: int) -> np.ndarray | None:
+    array = checks.per_face(values, "feature", count, matrix=True)
+    if array.shape[1] == 0:
+        return None
+    is_narrow = array.dtype in (np.float32, np.float16, np.uint8, np.int8)
+    return checks.finite(array, "feature", np.float32 if is_narrow else np.float64)
+
+
+def _shot_codes(values: ArrayLike, frame: np.ndarray) -> np.ndarray:
+    shot = checks.labels(checks.per_face(values, "shot", len(frame)), "shot")
+    if shot.dtype.kind == "i":
+        return shot
+    by_time = np.argsort(frame, kind="stable")
+    names, first_seen = np.unique(shot[by_time], return_index=True)
+    return first_seen.argsort().argsort()[np.searchsorted(names, shot)]
