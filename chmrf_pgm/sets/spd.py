@@ -34,8 +34,8 @@ class LogSPD(NamedTuple):
         return np.exp(power * self.shift) * (np.eye(width) + inner)
 
 
-def log_covariance(images: np.ndarray, ridge: float = RIDGE) -> LogSPD:
-    """log C, where C is the sample covariance plus ``ridge`` times its trace times I."""
+def log_covariance(images: np.ndarray, ridge: float = RIDGE, extra: float = 0.0) -> LogSPD:
+    """log C, where C is the sample covariance plus ``ridge`` · (its trace + ``extra``) · I."""
     spread = centred(images) / np.sqrt(max(len(images) - 1, 1))
     if len(images) > images.shape[1]:
         variances, columns = np.linalg.eigh(spread.T @ spread)
@@ -44,7 +44,7 @@ def log_covariance(images: np.ndarray, ridge: float = RIDGE) -> LogSPD:
         _, deviations, basis = np.linalg.svd(spread, full_matrices=False)
         variances = deviations**2
     # A set with no spread borrows its scale from the image itself.
-    floor = ridge * variances.sum() or ridge * images[0] @ images[0] or ridge
+    floor = ridge * (variances.sum() + extra) or ridge * images[0] @ images[0] or ridge
     return LogSPD(float(np.log(floor)), np.log1p(variances / floor), basis)
 
 
@@ -145,6 +145,14 @@ def _overlaps(a: Logs, b: Logs) -> np.ndarray:
 def kernel_matrix(a: Logs, b: Logs) -> np.ndarray:
     """The log kernel trace(log A · log B) of every A in ``a`` with every B in ``b``."""
     return _overlaps(a, b) + np.outer(a.shifts, a.width * b.shifts + b.sums()) + np.outer(a.sums(), b.shifts)
+
+
+def balanced_kernel(a: Logs, b: Logs) -> np.ndarray:
+    """The log kernel with a matrix's size, its shift, as one more coordinate beside its shape (our variant).
+
+    The plain kernel counts the shift in each of the d directions, and with many features that drowns the shape.
+    """
+    return _overlaps(a, b) + np.outer(a.shifts, b.shifts)
 
 
 def log_euclidean_matrix(a: Logs, b: Logs) -> np.ndarray:
