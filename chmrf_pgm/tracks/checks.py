@@ -126,3 +126,12 @@ def boxes(values: Any, count: int | None = None) -> np.ndarray:
     if len(box) and box.shape[1] != 4:
         raise InputError(f"'box' has {box.shape[1]} columns, but needs 4: left, top, width and height.")
     return box.reshape(-1, 4)
+
+
+def features(values: Any, count: int) -> np.ndarray | None:
+    """A copy as rows of floats, or None if the rows are empty. Single precision stays single."""
+    array = per_face(values, "feature", count, matrix=True)
+    if array.shape[1] == 0:
+        return None
+    is_narrow = array.dtype in (np.float32, np.float16, np.uint8, np.int8)
+    return finite(array, "feature", np.float32 if is_narrow else np.float64)

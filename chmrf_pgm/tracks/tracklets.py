@@ -63,7 +63,7 @@ class Tracklets:
         self.box = checks.boxes(box, count)
         size = self.box[:, 2:]
         checks.refuse_first(size <= 0, size, "the box has a width or height of {}. Mend or remove the row.")
-        self.feature = None if feature is None else _checked_features(feature, count)
+        self.feature = None if feature is None else checks.features(feature, count)
         self.shot = np.zeros(count, np.int64) if shot is None else _shot_codes(shot, self.frame)
         self.seconds = (self.frame - 1) / self.fps if seconds is None else _floats(seconds, "seconds", count)
         self.confidence = None if confidence is None else _floats(confidence, "confidence", count)
@@ -199,14 +199,6 @@ def _checked_fps(fps: Any) -> float:
     if not checks.is_number(value) or not 1e-9 <= float(value) <= 1e12:
         raise InputError(f"'fps' is {value}, but must be one positive number of frames a second.")
     return float(value)
-
-
-def _checked_features(values: ArrayLike, count: int) -> np.ndarray | None:
-    array = checks.per_face(values, "feature", count, matrix=True)
-    if array.shape[1] == 0:
-        return None
-    is_narrow = array.dtype in (np.float32, np.float16, np.uint8, np.int8)
-    return checks.finite(array, "feature", np.float32 if is_narrow else np.float64)
 
 
 def _shot_codes(values: ArrayLike, frame: np.ndarray) -> np.ndarray:
