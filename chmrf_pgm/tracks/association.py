@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from chmrf_pgm.support.errors import InputError
 
-LEAST_OVERLAP = 0.35
-RIVAL_RATIO = 0.55  # A second candidate with this share of the best overlap makes a match doubtful.
+LEAST_OVERLAP = 0.4
+RIVAL_RATIO = 0.45  # A second candidate with this share of the best overlap makes a match doubtful.
 MOST_SCALE_CHANGE = 1.5
 JUMP_OVER_USUAL_STEP = 2.5
 JUMP_OVER_STRANGERS = 0.8

@@ -1,0 +1,5 @@
+"""The front end: from a video to face tracklets. It needs the ``video`` extra."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

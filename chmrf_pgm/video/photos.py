@@ -1,0 +1,65 @@
+"""Faces in a single picture, described as those of a video were, so that the two can be compared."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.support.files import PathLike
+from chmrf_pgm.video.embedders import Embedder
+from chmrf_pgm.video.faces import Detector, Faces
+from chmrf_pgm.video.opencv import cv2, quiet
+
+SMALLEST_SIDE, LARGEST_SIDE = 128, 1280
+
+
+class PhotoFaces(NamedTuple):
+    """The faces of a photo, largest first.
+
+    Attributes:
+        box: Left, top, width and height, in the photo's pixels.
+        confidence: From 0 to 1.
+        feature: One row a face.
+        has_context: Whether the photo shows the face's hair and clothing. Where it does not, compare only the
+            embedder's first ``face_dimensions``.
+    """
+
+    box: np.ndarray
+    confidence: np.ndarray
+    feature: np.ndarray
+    has_context: np.ndarray
+
+
+def read_photo(path: PathLike) -> np.ndarray:
+    """A picture file as an upright BGR image."""
+    try:
+        with quiet():
+            image = cv2.imdecode(np.fromfile(path, dtype=np.uint8), cv2.IMREAD_COLOR)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise InputError(f"{path} is not a picture that can be read. Save it as JPEG or PNG.")
+    return image
+
+
+def describe_photo(image: np.ndarray, detector: Detector, embedder: Embedder) -> PhotoFaces:
+    """Find and embed the faces of a BGR image, which may be cropped tightly around one."""
+    height, width = image.shape[:2]
+    scale = float(np.clip(max(height, width), SMALLEST_SIDE, LARGEST_SIDE)) / max(height, width)
+    size = (max(round(width * scale), 1), max(round(height * scale), 1))
+    resized = cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    # A detector needs to see around a face, so a tight crop is given a border.
+    border = min(size) // 2
+    found = detector.detect(cv2.copyMakeBorder(resized, *[border] * 4, cv2.BORDER_REPLICATE))
+    faces = Faces(
+        (found.box - (border, border, 0, 0)) / scale, found.confidence, (found.landmarks - border) / scale
+    )
+
+    middle = faces.box[:, :2] + faces.box[:, 2:] / 2
+    kept = ((middle > 0) & (middle < (width, height))).all(axis=1)
+    # A doubtful detection counts only where the photo has nothing better.
+    kept &= faces.confidence >= min(detector.convincing, faces.confidence[kept].max(initial=0))
+    faces = faces[kept]
+    faces = faces[np.argsort(-faces.box[:, 2:].prod(axis=1), kind="stable")]
+    has_context = faces.box[:, 1] + 1.6 * faces.box[:, 3] <= height
+    return PhotoFaces(faces.box, faces.confidence, embedder.embed(image, faces), has_context)

@@ -1,0 +1,50 @@
+"""Model files, from a path or by name from the Hugging Face hub."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.support.extras import require
+from chmrf_pgm.support.files import PathLike
+
+HUB_PREFIX = "hf:"
+
+
+def lasting_name(model: PathLike | None) -> str | None:
+    """A name for a model that holds from any working folder."""
+    if model is None:
+        return None
+    name = os.fspath(model)
+    return name if name.startswith(HUB_PREFIX) else str(Path(name).expanduser().absolute())
+
+
+def find_weights(model: str) -> Path:
+    """The file of a model. Only a name of the form ``hf:OWNER/REPOSITORY/FILE`` is ever downloaded."""
+    if not model.startswith(HUB_PREFIX):
+        if not Path(model).is_file():
+            raise InputError(
+                f"There is no weights file at {model}. Give a file, or {HUB_PREFIX}OWNER/REPOSITORY/FILE."
+            )
+        return Path(model)
+    parts = model.removeprefix(HUB_PREFIX).strip("/").split("/", 2)
+    if len(parts) < 3:
+        raise InputError(f"{model} does not name a file. Write {HUB_PREFIX}OWNER/REPOSITORY/FILE.")
+    repository, file = "/".join(parts[:2]), parts[2]
+    hub = require("huggingface_hub", "video")
+    # A copy from an earlier run is used without asking the hub, so that results do not change under the user.
+    try:
+        cached = hub.try_to_load_from_cache(repository, file)
+        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(repository, file))
+    except Exception as error:  # The client's errors come from several libraries, and share no base.
+        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(
+            f"Could not fetch {file} from {repository} on Hugging Face ({reason}). "
+            "Check the name and the connection, or download the file and give its path."
+        ) from error
+
+
+def digest(path: PathLike) -> str:
+    """Tells files apart by content, whatever they are called."""
+    with open(path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
