@@ -1,1 +1,1 @@
-"""."""
+"""The engines, one a file, and the driver that runs any of them."""

@@ -1,0 +1,63 @@
+"""Plain tables. With one variable they are unary scores, and with none, constants."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from chmrf_pgm.graph.terms.base import Beliefs, Terms
+
+
+@dataclass(frozen=True, eq=False)
+class TableTerms(Terms):
+    """``weights[member, state_1, ..., state_r]`` for each row of ``scopes``.
+
+    If all members share one table, the first axis has length 1. An axis may be longer than its variable has
+    states; the rest is never read.
+    """
+
+    @property
+    def arity(self) -> int:
+        return self.scopes.shape[1]
+
+    @property
+    def table_of(self) -> np.ndarray:
+        """Which table each member reads."""
+        return np.arange(len(self)) % len(self.weights)
+
+    def entries(self, assignments: np.ndarray) -> tuple[np.ndarray, bool]:
+        places = np.broadcast_to(self.table_of, (*assignments.shape[:-1], len(self)))
+        for axis, length in enumerate(self.weights.shape[1:]):
+            places = places * length + assignments[..., self.scopes[:, axis]]
+        return places, True
+
+    def table(self, member: int, shape: Sequence[int]) -> np.ndarray:
+        return np.asarray(self.weights[(member % len(self.weights), *map(slice, shape))])
+
+    def given(self, fixed: np.ndarray, states: np.ndarray) -> list[Terms]:
+        known = fixed[self.scopes] >= 0
+        if not known.any():
+            return [self]
+        patterns, pattern_of = np.unique(
+            np.packbits(known, axis=1).view(f"V{-(-self.arity // 8)}"), True, True
+        )[1:]
+        return [self._sliced(np.flatnonzero(pattern_of == at), fixed) for at in range(len(patterns))]
+
+    def _sliced(self, members: np.ndarray, fixed: np.ndarray) -> "TableTerms":
+        """The tables of members that have the same axes fixed, cut down to their free axes."""
+        scopes = self.scopes[members]
+        is_known = fixed[scopes[0]] >= 0
+        known, free = np.flatnonzero(is_known), np.flatnonzero(~is_known)
+        if len(self.weights) == 1 and not len(known):
+            return TableTerms(self.name, scopes, self.weights)
+        known_first = self.weights.transpose(0, *(known + 1).tolist(), *(free + 1).tolist())
+        tables = known_first[(self.table_of[members], *fixed[scopes[:, known]].T)]
+        return TableTerms(self.name, scopes[:, free], tables)
+
+    def independent_statistics(self, beliefs: Beliefs, states: np.ndarray) -> np.ndarray:
+        operands: list = [np.ones(len(self)), [0]]
+        for axis, length in enumerate(self.weights.shape[1:]):
+            operands += [beliefs(self.scopes[:, axis], length), [0, axis + 1]]
+        # Members that share a table share its statistics, so their axis is summed away.
+        kept_axes = list(range(len(self.weights) == 1, self.arity + 1))
+        return np.einsum(*operands, kept_axes).reshape(self.weights.shape)

@@ -1,0 +1,139 @@
+"""The graph as each variable sees it: for every kind of term, a list of those that touch the variable.
+
+Each list is stored as compressed rows: variable v's entries run from ``start[v]`` to ``start[v + 1]``.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from chmrf_pgm.graph.terms import CountTerms, GatedTerms, PottsTerms, TableTerms, Terms
+from chmrf_pgm.support.kernels import kernel
+
+
+class PottsLists(NamedTuple):
+    start: np.ndarray
+    other: np.ndarray
+    weight: np.ndarray
+
+
+class TableLists(NamedTuple):
+    """A table's present entry is ``values[base + sum of state * stride over its scope]``."""
+
+    start: np.ndarray
+    table: np.ndarray
+    stride: np.ndarray
+    values: np.ndarray
+
+
+class GatedLists(NamedTuple):
+    """A row of ``terms`` is the gate, the two labels and the gate's open state."""
+
+    start: np.ndarray
+    term: np.ndarray
+    terms: np.ndarray
+    weight: np.ndarray
+
+
+class CountLists(NamedTuple):
+    """State k counts if ``counted[mask + k]``, and count c scores ``values[first[term] + min(c,
+    top[term])]``.
+    """
+
+    start: np.ndarray
+    term: np.ndarray
+    mask: np.ndarray
+    counted: np.ndarray
+    first: np.ndarray
+    top: np.ndarray
+    values: np.ndarray
+
+
+class Adjacency(NamedTuple):
+    offsets: np.ndarray
+    unary: np.ndarray
+    potts: PottsLists
+    tables: TableLists
+    gated: GatedLists
+    counts: CountLists
+
+
+def build_adjacency(
+    offsets: np.ndarray, unary: np.ndarray, terms: Sequence[Terms]
+) -> tuple[Adjacency, np.ndarray]:
+    """The lists, and where each table's entries begin in their ``values``."""
+    size = len(offsets) - 1
+    tables, bases = _table_lists(size, [t for t in terms if isinstance(t, TableTerms)])
+    potts = _potts_lists(size, [t for t in terms if isinstance(t, PottsTerms)])
+    gated = _gated_lists(size, [t for t in terms if isinstance(t, GatedTerms)])
+    counts = _count_lists(size, [t for t in terms if isinstance(t, CountTerms)])
+    return Adjacency(offsets, unary, potts, tables, gated, counts), bases
+
+
+def joined(arrays: Iterable[np.ndarray], dtype: type = np.int64) -> np.ndarray:
+    """All the arrays' entries in one new flat array, so that kernels always see the same type."""
+    return np.concatenate([np.empty(0, dtype), *(np.ravel(array) for array in arrays)], dtype=dtype)
+
+
+def firsts(sizes: Iterable[int]) -> np.ndarray:
+    """Where each of several arrays of these sizes begins once they are joined."""
+    return np.cumsum([0, *sizes])[:-1]
+
+
+@kernel
+def sort_into_rows(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort: where each key's row starts, and the entries in order of key."""
+    start = np.zeros(size + 1, np.int64)
+    for key in keys:
+        start[key + 1] += 1
+    for key in range(size):
+        start[key + 1] += start[key]
+    filled = start.copy()
+    order = np.empty(len(keys), np.int64)
+    for entry, key in enumerate(keys):
+        order[filled[key]] = entry
+        filled[key] += 1
+    return start, order
+
+
+def _potts_lists(size: int, groups: list[PottsTerms]) -> PottsLists:
+    ends = joined(terms.scopes for terms in groups)
+    start, order = sort_into_rows(ends, size)
+    # Ends 2e and 2e + 1 are those of edge e.
+    return PottsLists(start, ends[order ^ 1], joined((terms.weights for terms in groups), float)[order >> 1])
+
+
+def _table_lists(size: int, groups: list[TableTerms]) -> tuple[TableLists, np.ndarray]:
+    numbers, strides, bases = [], [], []
+    first_values = firsts(terms.weights.size for terms in groups)
+    for terms, first_table, first_value in zip(groups, firsts(map(len, groups)), first_values, strict=True):
+        entries_within = np.cumprod([1, *terms.weights.shape[:0:-1]])
+        numbers.append(first_table + terms.incidence()[0])
+        strides.append(np.tile(entries_within[-2::-1], len(terms)))
+        bases.append(first_value + terms.table_of * entries_within[-1])
+    start, order = sort_into_rows(joined(terms.scopes for terms in groups), size)
+    values = joined((terms.weights for terms in groups), float)
+    return TableLists(start, joined(numbers)[order], joined(strides)[order], values), joined(bases)
+
+
+def _gated_lists(size: int, groups: list[GatedTerms]) -> GatedLists:
+    rows = joined(np.column_stack([terms.scopes, terms.open_states]) for terms in groups).reshape(-1, 4)
+    start, order = sort_into_rows(joined([rows[:, :3]]), size)
+    return GatedLists(start, order // 3, rows, joined((terms.weights for terms in groups), float))
+
+
+def _count_lists(size: int, groups: list[CountTerms]) -> CountLists:
+    start, order = sort_into_rows(joined(terms.scopes for terms in groups), size)
+    term = joined(first + t.member_of for t, first in zip(groups, firsts(map(len, groups)), strict=True))
+    widths = joined(np.full(len(terms.scopes), terms.counted.shape[1]) for terms in groups)
+    top = joined(np.full(len(terms), terms.top) for terms in groups)
+    return CountLists(
+        start,
+        term[order],
+        (np.cumsum(widths) - widths)[order],
+        joined((terms.counted for terms in groups), bool),
+        np.cumsum(top + 1) - (top + 1),
+        top,
+        joined((terms.weights for terms in groups), float),
+    )

@@ -1,0 +1,92 @@
+"""What an engine is: a check, and a loop that yields ever better estimates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NoReturn, TypeVar
+
+import numpy as np
+
+from chmrf_pgm.graph.terms import CallTerms, Terms
+from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.support.errors import Refusal
+
+Value = TypeVar("Value")
+Lazy = Value | Callable[[], Value] | None
+
+
+@dataclass(kw_only=True)
+class Estimate:
+    """What an engine believes after one step. Leave out what it does not compute.
+
+    The first five fields may each be a function of no arguments, called only if this estimate is reported,
+    and before the engine takes another step.
+
+    Attributes:
+        assignment: One state for each variable.
+        marginals: Of shape (variables, most states), or flat, with each variable's states in turn.
+        log_z: The log of the partition function.
+        samples: Of shape (count, variables).
+        diagnostics: Anything else worth keeping, by name.
+        log_z_kind: ``"exact"``, ``"lower bound"``, ``"upper bound"`` or ``"estimate"``.
+        exact: Whether all of this is exact.
+        converged: Whether the engine has reached its fixed point; ``None`` if it has no such notion.
+        done: The share of the planned work that is done, for the progress bar.
+        watch: Numbers to record in the result's trace.
+        notes: Cautions about the answer, in sentences.
+        engine: Whose estimate this is, if the engine has handed the work to another.
+        statistics: For learning: the probability that each weight of some primitive terms is on. Without it,
+            that is taken from the samples, the marginals or the assignment.
+    """
+
+    assignment: Lazy[np.ndarray] = None
+    marginals: Lazy[np.ndarray] = None
+    log_z: Lazy[float] = None
+    samples: Lazy[np.ndarray] = None
+    diagnostics: Lazy[Mapping[str, Any]] = None
+    log_z_kind: str = "estimate"
+    exact: bool = False
+    converged: bool | None = None
+    done: float = 0.0
+    watch: Mapping[str, float] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    engine: str | None = None
+    statistics: Callable[[Terms], np.ndarray] | None = None
+
+
+class Engine(ABC):
+    """Subclass this and define `run` to make an engine of your own. It needs no registration.
+
+    `infer` supplies seeds, warm starts, time limits, traces, the progress bar and Ctrl-C. An engine holds
+    only its settings, so one object can serve many runs.
+
+    Attributes:
+        tasks: Which of ``"marginals"``, ``"map"`` and ``"log_z"`` it can be asked for.
+    """
+
+    tasks: ClassVar[tuple[str, ...]] = ("marginals", "map", "log_z")
+
+    def check(self, problem: Problem) -> None:  # noqa: B027 (most engines take every graph)
+        """Raise `Refusal`, with the reason and an engine that would do, if this one cannot take the problem."""
+
+    @abstractmethod
+    def run(self, problem: Problem) -> Iterator[Estimate]:
+        """Set up, then yield an `Estimate` after each step. The last one is the answer."""
+
+    @property
+    def name(self) -> str:
+        """What results and comparisons call it."""
+        return type(self).__name__
+
+
+def refuse(engine: Engine, reason: str, instead: str) -> NoReturn:
+    raise Refusal(f"{engine.name} cannot take this graph: {reason}. Use {instead} instead.")
+
+
+def refuse_wide_functions(engine: Engine, problem: Problem) -> None:
+    for terms in problem.terms_of(CallTerms):
+        refuse(
+            engine,
+            f"the factor '{terms.name}' joins {terms.scopes.shape[1]} variables, too many to tabulate",
+            "Gibbs, ICM or Annealing, which call it as a function,",
+        )

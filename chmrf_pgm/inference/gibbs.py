@@ -1,0 +1,124 @@
+"""Gibbs sampling: redraw each variable in turn from its conditional given all the others."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from chmrf_pgm.inference.chain import NOWHERE, Chain
+from chmrf_pgm.inference.engine import Engine, Estimate
+from chmrf_pgm.inference.feasibility import feasible
+from chmrf_pgm.inference.mixing import mixing_diagnostics, trap_notes
+from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.support.checks import check_count
+
+UPDATES_PER_STEP = 500_000
+MOST_KEPT_STATES = 2**24  # for diagnostics and statistics, which thin the chain to fit
+SAMPLES_FOR_STATISTICS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gibbs(Engine):
+    """Marginals by Markov chain Monte Carlo. They become exact as sweeps grow, if the chain mixes.
+
+    Marginals average the conditionals that were drawn from, which is less noisy than counting the draws. The
+    assignment is the best one seen at the end of a step.
+
+    Args:
+        sweeps: Passes over the variables that count, for each chain.
+        burn_in: Passes to discard first; by default a tenth of ``sweeps``.
+        chains: Independent chains. The first begins at the warm start, and the others at random.
+        samples: How many evenly spaced states of each chain to return, at most one a sweep.
+        diagnostics: Whether to report each variable's split ``"r_hat"`` and ``"effective_sample_size"``.
+    """
+
+    sweeps: int = 1000
+    burn_in: int | None = None
+    chains: int = 1
+    samples: int = 0
+    diagnostics: bool = False
+    tasks = ("marginals", "map")
+
+    def __post_init__(self) -> None:
+        check_count("sweeps", self.sweeps, least=4 if self.diagnostics else 1)
+        check_count("burn_in", self.burn_in or 0, least=0)
+        check_count("chains", self.chains)
+        check_count("samples", self.samples, least=0)
+
+    def run(self, problem: Problem) -> Iterator[Estimate]:
+        first = problem.chain()
+        chains = [
+            first,
+            *(first.restarted(feasible(problem, problem.random_guess())) for _ in range(1, self.chains)),
+        ]
+        burn_in = self.sweeps // 10 if self.burn_in is None else self.burn_in
+        keep_at = self._sweeps_to_keep(problem)
+        kept = np.empty(
+            (self.chains, len(keep_at), problem.size), np.min_scalar_type(-problem.states.max(initial=1))
+        )
+        conditionals = np.zeros(len(problem.unary))
+        best, best_score = first.assignment, first.score()
+        per_step = max(1, min(self.sweeps // 100, UPDATES_PER_STEP // max(len(problem.free), 1)))
+        notes = trap_notes(self, problem)
+        sweep = -burn_in  # sweeps count from the end of the burn-in
+
+        def draws() -> np.ndarray:
+            return kept[:, : np.searchsorted(keep_at, sweep, side="right")]
+
+        def marginals() -> np.ndarray:
+            if sweep <= 0:
+                return problem.softmax(first.all_local_scores())
+            return _with_fixed(problem, conditionals / (sweep * self.chains))
+
+        def samples() -> np.ndarray | None:
+            wanted = self.samples or (SAMPLES_FOR_STATISTICS if problem.wants_statistics else 0)
+            if not wanted or not draws().size:
+                return None
+            return np.concatenate(draws()[:, _evenly(draws().shape[1], wanted) - 1]).astype(np.int64)
+
+        while sweep < self.sweeps:
+            until = min(sweep + per_step, 0 if sweep < 0 else self.sweeps)
+            for chain, record in zip(chains, kept, strict=True):
+                _advance(chain, sweep, until, conditionals if sweep >= 0 else NOWHERE, keep_at, record)
+            sweep = until
+            scores = [chain.score() for chain in chains]
+            if max(scores) > best_score:
+                best, best_score = chains[int(np.argmax(scores))].assignment, max(scores)
+            yield Estimate(
+                assignment=best,
+                marginals=marginals,
+                samples=samples,
+                diagnostics=(lambda: mixing_diagnostics(problem, draws())) if self.diagnostics else None,
+                done=(sweep + burn_in) / (self.sweeps + burn_in),
+                watch={"sweep": sweep + burn_in, "score": scores[0]},
+                notes=notes,
+            )
+
+    def _sweeps_to_keep(self, problem: Problem) -> np.ndarray:
+        room = max(4, MOST_KEPT_STATES // (self.chains * max(problem.size, 1)))
+        wanted = (
+            self.sweeps if self.diagnostics else SAMPLES_FOR_STATISTICS if problem.wants_statistics else 0
+        )
+        return _evenly(self.sweeps, max(self.samples, min(wanted, room)))
+
+
+def _evenly(total: int, count: int) -> np.ndarray:
+    """At most ``count`` evenly spaced numbers from 1 to ``total``, ending at ``total``."""
+    count = min(count, total)
+    return np.arange(1, count + 1) * total // max(count, 1)
+
+
+def _advance(
+    chain: Chain, sweep: int, until: int, conditionals: np.ndarray, keep_at: np.ndarray, record: np.ndarray
+) -> None:
+    for place in range(*np.searchsorted(keep_at, [sweep, until], side="right")):
+        chain.sweep(1.0, int(keep_at[place]) - sweep, conditionals)
+        record[place], sweep = chain.position.state, int(keep_at[place])
+    chain.sweep(1.0, until - sweep, conditionals)
+
+
+def _with_fixed(problem: Problem, marginals: np.ndarray) -> np.ndarray:
+    """Fill in the variables that no sweep visits."""
+    known = np.flatnonzero(problem.fixed >= 0)
+    marginals[problem.offsets[known] + problem.fixed[known]] = 1.0
+    return marginals

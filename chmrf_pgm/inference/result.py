@@ -1,0 +1,162 @@
+"""What every engine returns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from chmrf_pgm.graph.assignments import by_block
+from chmrf_pgm.graph.terms import TableTerms, Terms
+from chmrf_pgm.inference.engine import Estimate
+from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.support.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result:
+    """An engine's answer, as NumPy arrays by block name. What the engine does not compute is ``None``.
+
+    Attributes:
+        engine: The engine's name.
+        marginals: Of shape (count, most states) for each block, padded with zeros.
+        assignment: The best joint state found.
+        score: That assignment's score.
+        log_z: The natural log of the partition function, with the evidence applied.
+        log_z_kind: ``"exact"``, ``"lower bound"``, ``"upper bound"`` or ``"estimate"``.
+        samples: Of shape (samples, count) for each block, if they were asked for.
+        exact: Whether the answer is exact, and not an approximation.
+        converged: Whether the engine reached its fixed point; ``None`` if it has no such notion.
+        stopped: ``"time"`` or ``"interrupt"`` if the run was cut short.
+        steps: How many steps it took.
+        seconds: How long it took.
+        trace: For each step, the ``"seconds"`` so far and what the engine watches, such as ``"score"``.
+        diagnostics: What else the engine reports, such as ``"r_hat"`` or ``"messages"``.
+        notes: Cautions about the answer.
+    """
+
+    engine: str
+    marginals: dict[str, np.ndarray] | None
+    assignment: dict[str, np.ndarray] | None
+    score: float | None
+    log_z: float | None
+    log_z_kind: str | None
+    samples: dict[str, np.ndarray] | None
+    exact: bool
+    converged: bool | None
+    stopped: str | None
+    steps: int
+    seconds: float
+    trace: dict[str, np.ndarray]
+    diagnostics: dict[str, Any]
+    notes: tuple[str, ...]
+    # For learning: the probability that each weight is on, for any of the graph's free terms.
+    _statistics: Callable[[Terms], np.ndarray] | None = field(default=None)
+
+    def __repr__(self) -> str:
+        ending = {True: ", converged", False: ", not converged", None: ""}[self.converged]
+        ending += f", stopped by {self.stopped}" if self.stopped else ""
+        lines = [
+            f"Result of {self.engine}: {'exact' if self.exact else 'approximate'}, "
+            f"{self.steps:,} step{'s' * (self.steps != 1)} in {self.seconds:.3g} s{ending}"
+        ]
+        if self.score is not None:
+            lines.append(f"  best score {self.score:.6g}")
+        if self.log_z is not None:
+            lines.append(f"  log Z {self.log_z:.6g} ({self.log_z_kind})")
+        held = [name for name in ("marginals", "assignment", "samples") if getattr(self, name) is not None]
+        lines.append(f"  holds {', '.join([*held, *self.diagnostics])}")
+        return "\n".join(lines + [f"  note: {note}" for note in self.notes])
+
+    def _repr_html_(self) -> str:
+        from chmrf_pgm.viz.notebook import result_html
+
+        return result_html(self)
+
+
+def report(
+    problem: Problem, engine: str, estimate: Estimate, clock: Callable[[], float], **run: Any
+) -> Result:
+    """Work out an estimate's lazy fields, and split its flat arrays into named blocks."""
+    assignment, marginals, log_z, samples, diagnostics = (
+        value() if callable(value) else value
+        for value in (
+            estimate.assignment,
+            estimate.marginals,
+            estimate.log_z,
+            estimate.samples,
+            estimate.diagnostics,
+        )
+    )
+    assignment = None if assignment is None else _checked_assignment(problem, engine, assignment)
+    marginals = None if marginals is None else _flat_marginals(problem, engine, marginals)
+    samples = None if samples is None else np.asarray(samples)
+    blocks = problem.graph._blocks
+
+    def statistics(terms: Terms) -> np.ndarray:
+        is_unary = isinstance(terms, TableTerms) and terms.arity <= 1
+        if estimate.statistics is not None and not (is_unary and marginals is not None):
+            return estimate.statistics(terms)
+        if marginals is not None and (is_unary or samples is None):
+            return terms.independent_statistics(
+                lambda ids, width: problem.rows(marginals, ids, width), problem.states
+            )
+        seen = np.atleast_2d(assignment) if samples is None else samples
+        return terms.statistics(seen, np.full(len(seen), 1 / len(seen)))
+
+    return Result(
+        engine=engine,
+        marginals=None if marginals is None else rows_by_block(problem, marginals),
+        assignment=None if assignment is None else by_block(blocks, assignment),
+        score=None if assignment is None else problem.score(assignment),
+        log_z=None if log_z is None else float(log_z),
+        log_z_kind=None if log_z is None else "exact" if estimate.exact else estimate.log_z_kind,
+        samples=None if samples is None else by_block(blocks, samples),
+        exact=estimate.exact,
+        converged=estimate.converged,
+        diagnostics=dict(diagnostics or {}),
+        notes=tuple(estimate.notes),
+        _statistics=statistics if problem.wants_statistics else None,
+        seconds=clock(),
+        **run,
+    )
+
+
+def rows_by_block(problem: Problem, flat: np.ndarray) -> dict[str, np.ndarray]:
+    """A flat array with a number for each state, as a padded (count, most states) array for each block."""
+    return {
+        name: problem.rows(flat, block.ids, block.states.max(initial=1))
+        for name, block in problem.graph.blocks.items()
+    }
+
+
+def flat_marginals_of(problem: Problem, marginals: Mapping[str, np.ndarray] | None) -> np.ndarray | None:
+    """The reverse of `rows_by_block`, or ``None`` if they were made for other variables."""
+    parts = [np.empty(0)]
+    for name, block in problem.graph.blocks.items():
+        exists = np.arange(block.states.max(initial=1)) < block.states[:, None]
+        if marginals is None or name not in marginals or marginals[name].shape != exists.shape:
+            return None
+        parts.append(marginals[name][exists])
+    return np.concatenate(parts)
+
+
+def _checked_assignment(problem: Problem, engine: str, given: Any) -> np.ndarray:
+    assignment = np.array(given, dtype=np.int64)
+    if assignment.shape != (problem.size,) or ((assignment < 0) | (assignment >= problem.states)).any():
+        raise InputError(
+            f"{engine} must give an assignment of {problem.size} states, each within problem.states."
+        )
+    return assignment
+
+
+def _flat_marginals(problem: Problem, engine: str, given: Any) -> np.ndarray:
+    marginals = np.array(given, dtype=float)
+    padded = (problem.size, int(problem.states.max(initial=1)))
+    if marginals.shape == padded:
+        return marginals[np.arange(padded[1]) < problem.states[:, None]]
+    if marginals.shape != problem.unary.shape:
+        raise InputError(
+            f"{engine} gave marginals of shape {marginals.shape}. Give one row a variable: {padded}."
+        )
+    return marginals
