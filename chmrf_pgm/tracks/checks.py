@@ -12,6 +12,8 @@ from chmrf_pgm.support.errors import InputError
 LARGEST_WHOLE = 2**53 - 1
 # Below this, sums of squares stay finite even in float32.
 LARGEST_VALUE = 1e15
+# Every id in an array takes the room of the longest.
+LONGEST_ID = 250
 
 
 class RowError(InputError):
@@ -107,6 +109,11 @@ def labels(array: np.ndarray, name: str) -> np.ndarray:
 
         refuse_first(pd.isna(array), array, missing)
         is_numeric = pd.api.types.infer_dtype(array) in ("integer", "floating", "mixed-integer-float")
+        if not is_numeric:
+            sizes = np.array([len(str(value)) for value in array])
+            refuse_first(
+                sizes > LONGEST_ID, sizes, f"'{name}' has {{}} characters. Use at most {LONGEST_ID}."
+            )
         array = np.array(array.tolist()) if is_numeric else array.astype(str)
     if array.dtype.kind in "bi" or (array.dtype.kind == "u" and array.max(initial=0) < 2**63):
         return array.astype(np.int64)

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def header_of(path: PathLike, spellings: Spellings) -> tables.Layout | None:
     layout = tables.find_header(path, known)
     if len(known.intersection(layout.names)) < 2:
         return None
-    return tables.Layout(layout.separator, layout.skip, standard_names(layout.names, spellings))
+    return replace(layout, names=standard_names(layout.names, spellings))
 
 
 def feature_names(names: Sequence[str]) -> list[str]:
@@ -72,7 +73,7 @@ def read_faces(
     """The columns ``ids`` and ``numeric`` of a file, where it has them, indexed by line."""
     wanted = {*ids, *numeric}
     names = [name if name in wanted else "" for name in layout.names]
-    table = tables.read_rows(path, tables.Layout(layout.separator, layout.skip, names), set(numeric))
+    table = tables.read_rows(path, replace(layout, names=names), set(numeric))
     for name in set(ids).intersection(table.columns):
         table[name] = ids_from_text(table[name])
     return table

@@ -75,7 +75,7 @@ def score_idf1(truth: Boxes, result: Boxes) -> dict[str, float]:
         result: The same, for the boxes found.
 
     Returns:
-        ``IDP`` and ``IDR``, the shares of found and of true boxes that agree, and their harmonic mean ``IDF1``.
+        ``IDP`` and ``IDR``, the shares of found and true boxes that agree, and their harmonic mean ``IDF1``.
     """
     true_frame, true_id, true_box = _identified(truth, "truth")
     frame, found_id, box = _identified(result, "result")

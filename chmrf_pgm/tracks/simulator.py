@@ -73,7 +73,7 @@ def simulate(
     values = max(faces or USUAL_LENGTH * expected, people) * (dimensions + 16)
     if max(expected, people) > MOST_TRACKLETS or values > MOST_VALUES:
         raise InputError(
-            f"A scene has at most {MOST_TRACKLETS:,} tracklets or people, and {MOST_VALUES:,} numbers in all. "
+            f"A scene has at most {MOST_TRACKLETS:,} tracklets or people, and {MOST_VALUES:,} numbers. "
             "Ask for a smaller one."
         )
 

@@ -82,8 +82,8 @@ def find_numbers(path: PathLike, fewest: int) -> Layout | None:
     return None
 
 
-def filled_lines(path: PathLike, most: int) -> list[tuple[int, str]]:
-    """The number and text of the first ``most`` lines that hold more than spaces."""
+def filled_lines(path: PathLike, most: int | None = None) -> list[tuple[int, str]]:
+    """The number and text of the lines that hold more than spaces: all, or the first ``most``."""
     with _opened(path) as stream:
         filled = ((line, text.strip("\r\n")) for line, text in enumerate(_lines(stream), 1) if text.strip())
         return list(itertools.islice(filled, most))

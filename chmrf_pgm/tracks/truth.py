@@ -1,6 +1,8 @@
 """Scores of a result file against a truth file, in whichever forms they come."""
 
+import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -68,14 +70,14 @@ def _read_result(path: Path) -> pd.DataFrame:
 def _read_truth(path: Path, count: int) -> pd.DataFrame:
     """A column ``identity``: with frames and boxes, or else with ``count`` rows."""
     table = None
-    if layout := columns.header_of(path, TRUTH_SPELLINGS):
+    if layout := columns.header_of(path, TRUTH_SPELLINGS) or _lone_header(path):
         has_boxes = any(name in layout.names for name in BOX)
         tables.require_columns(path, layout.names, ["frame", "identity", *BOX] if has_boxes else ["identity"])
         table = _read_named(path, layout, ["identity"])
     if table is None:
         table = _read_mot(path, "identity")
     if table is None:
-        table = _read_list(path, count)
+        table = _read_list(path)
     if "x" in table:
         return table[table["confidence"] != 0] if "confidence" in table else table
     if len(table) != count:
@@ -86,13 +88,28 @@ def _read_truth(path: Path, count: int) -> pd.DataFrame:
     return table
 
 
-def _read_list(path: Path, count: int) -> pd.DataFrame:
-    """One identity on each line, perhaps under a header."""
-    cells = [text.strip(' \t,;"') for _, text in tables.filled_lines(path, 2**62)]
-    cells = [cell for cell in cells if cell]
-    if cells and cells[0].lower() in TRUTH_SPELLINGS["identity"] and len(cells) != count:
-        cells = cells[1:]
-    return pd.DataFrame({"identity": label_codes(np.array(cells, dtype=object), "identity")})
+def _lone_header(path: Path) -> tables.Layout | None:
+    """A header whose only known name is the identity's. A line such as "Person 1" is an identity instead."""
+    layout = tables.find_header(path, TRUTH_SPELLINGS["identity"])
+    names = columns.standard_names(layout.names, TRUTH_SPELLINGS)
+    return replace(layout, names=names) if "identity" in names and layout.separator != " " else None
+
+
+def _read_list(path: Path) -> pd.DataFrame:
+    """One identity on each line."""
+    identities = {}
+    for line, text in tables.filled_lines(path):
+        cell = text.strip(' \t,;"')
+        parts = re.split(r"[,;\s]+", cell)
+        if cell.lower() == "nan" or (len(parts) > 1 and all(map(checks.is_number, parts))):
+            raise InputError(
+                f"{path}, line {line}: '{cell[:40]}' is not one identity. Give one a line, with -1 where it "
+                "is unknown, or a header that names the column 'identity'."
+            )
+        if cell:
+            identities[line] = cell
+    with checks.located(path, list(identities)):
+        return pd.DataFrame({"identity": label_codes(np.array([*identities.values()], object), "identity")})
 
 
 def _read_named(path: Path, layout: tables.Layout, labels: list[str]) -> pd.DataFrame:
