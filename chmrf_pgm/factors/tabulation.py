@@ -75,7 +75,7 @@ class ScalarFunction:
             route = self._checked_route(members, states, routes) if len(states) > FEW_ENTRIES else None
             scores = route[1] if route else self._one_by_one(members, states)
         place = np.cumsum(exists).reshape(exists.shape) - 1
-        return namespace(scores).where(exists, scores[place], 0.0).reshape(len(exists), *shape)
+        return namespace(scores).where(exists, scores[place], 0.0).reshape(-1, *shape)
 
     def _checked_route(
         self, members: np.ndarray, states: np.ndarray, routes: list[Callable[..., Any]]

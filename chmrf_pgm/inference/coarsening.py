@@ -13,7 +13,8 @@ def coarsen(
     Two groups attract by their mean weight over all pairs, absent edges counting as zero. A round merges all
     pairs that are each other's first choice, which gives the same tree as merging one best pair at a time.
     """
-    group, sizes = np.arange(size), np.ones(size)
+    group = np.arange(size)
+    sizes: np.ndarray = np.ones(size)
     while True:
         edges, weights = merged_edges(edges, weights, len(sizes))
         attraction = weights / sizes[edges].prod(axis=1)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NoReturn, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from chmrf_pgm.inference.problem import Problem
 from chmrf_pgm.support.errors import Refusal
 
 Value = TypeVar("Value")
-Lazy = Value | Callable[[], Value] | None
+Lazy: TypeAlias = Callable[[], Value | None] | Value | None
 
 
 @dataclass(kw_only=True)

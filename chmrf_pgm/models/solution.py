@@ -1,0 +1,25 @@
+"""What either method of the CHMRF hands back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from chmrf_pgm.graph.factor_graph import FactorGraph
+from chmrf_pgm.models.links import Candidates
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The graph that was solved, and its answer.
+
+    Attributes:
+        assignment: States for every block. ``"y"`` and ``"link"`` have one for each tracklet.
+        candidates: What the states of ``"link"`` mean.
+        diagnostics: Plain numbers, text and lists, for ``result.json``.
+    """
+
+    graph: FactorGraph
+    assignment: dict[str, np.ndarray]
+    candidates: Candidates
+    diagnostics: dict[str, Any] = field(default_factory=dict)
