@@ -1,0 +1,5 @@
+"""To and from other tools: UAI competition files, pgmpy and networkx."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from .uai import read_uai
+
+__all__ = ["read_uai"]

@@ -1,0 +1,131 @@
+"""Models and evidence in the format of the UAI inference competitions."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from chmrf_pgm.factors.table import Table
+from chmrf_pgm.graph.factor_graph import FactorGraph
+from chmrf_pgm.graph.terms import MOST_TABLE_ENTRIES
+from chmrf_pgm.interop.words import Words
+from chmrf_pgm.support.files import PathLike
+
+MOST_STATES = 2**26  # the number of variables times their largest state count
+MOST_AXES = 32
+
+
+def read_uai(path: PathLike, evidence: PathLike | Mapping[int, int] | None = None) -> FactorGraph:
+    """Read a MARKOV or BAYES model, as a graph with one block, ``"x"``.
+
+    Args:
+        path: The ``.uai`` file.
+        evidence: An evidence file, or a mapping from variable to state. None is applied unless it is given.
+
+    Raises:
+        InputError: The file is damaged or too large. The message gives the line.
+    """
+    words = Words(path)
+    if (kind := words.word("its first word, MARKOV or BAYES")).upper() not in ("MARKOV", "BAYES"):
+        raise words.error(f"a UAI model begins with MARKOV or BAYES, but this begins with {kind[:40]!r}.")
+    count = words.whole_number("the number of variables", 1, MOST_STATES)
+    states = words.whole_numbers(count, "the state counts", 1, MOST_STATES // count)
+    scopes = _read_scopes(words, count)
+
+    # Tables of one shape become one group, so that engines meet a few arrays and not thousands of objects.
+    groups: dict[tuple[int, ...], list[tuple[list[int], int]]] = defaultdict(list)
+    for factor, scope in enumerate(scopes):
+        first = _skip_table(words, factor, [states[v] for v in scope])
+        if len(scope) > MOST_AXES:
+            scope = [v for v in scope if states[v] > 1]
+        groups[tuple(states[v] for v in scope)].append((scope, first))
+    words.finish("the last table")
+
+    graph = FactorGraph()
+    x = graph.variables("x", count, np.array(states))
+    for shape, members in groups.items():
+        ids, firsts = (np.array(column, dtype=np.int64) for column in zip(*members, strict=True))
+        logs = words.logs(firsts[:, None] + np.arange(math.prod(shape))).reshape(-1, *shape)
+        if shape:
+            graph.add(table_of_logs([x[column] for column in ids.T], logs))
+        else:
+            graph.add(table_of_logs([x[0]], np.full(states[0], logs.sum()), name="constant"))
+
+    if evidence is None:
+        return graph
+    return graph.condition(x=evidence if isinstance(evidence, Mapping) else _read_evidence(evidence, states))
+
+
+def read_evidence(path: PathLike) -> dict[int, int]:
+    """Read an evidence file, as a mapping from variable to state."""
+    return _read_evidence(path, None)
+
+
+def table_of_logs(scope: Any, logs: np.ndarray, name: str | None = None) -> Table:
+    """A `Table` of scores that are known to be logs, however much they may look like probabilities."""
+    with warnings.catch_warnings(action="ignore"):
+        return Table(scope, logs, name=name)
+
+
+def _read_scopes(words: Words, count: int) -> list[list[int]]:
+    scopes = []
+    for factor in range(words.whole_number("the number of factors")):
+        size = words.whole_number(f"the scope size of factor {factor}", 0, count)
+        scopes.append(words.whole_numbers(size, f"the variable indices of factor {factor}", 0, count - 1))
+        if len(set(scopes[-1])) < size:
+            raise words.error(f"the scope of factor {factor} holds one variable twice. List each once.")
+    return scopes
+
+
+def _skip_table(words: Words, factor: int, shape: list[int]) -> int:
+    """Check a table's size, and return the place of its first value."""
+    size = words.whole_number(f"the table size of factor {factor}")
+    digits = sum(map(math.log10, shape))
+    if digits > math.log10(MOST_TABLE_ENTRIES) + 1e-9:
+        raise words.error(
+            f"the table of factor {factor} would be too large, with about 10^{digits:.1f} values. The limit is "
+            f"{MOST_TABLE_ENTRIES:,}."
+        )
+    if size != math.prod(shape):
+        raise words.error(
+            f"the table size of factor {factor} is {size:,}, but its variables have {math.prod(shape):,} joint "
+            "states. Check its scope, and the length of the table before it."
+        )
+    return words.skip(size, f"the table of factor {factor}")
+
+
+def _read_evidence(path: PathLike, states: list[int] | None) -> dict[int, int]:
+    words = Words(path)
+    if not words.left:
+        return {}
+    # "k variable state ..." has an odd number of words. The older form puts a count of samples before it.
+    if words.left % 2 == 0 and words.words[0] == "1" and _holds_pairs(words, 1):
+        words.skip(1, "the count of samples")
+    elif not _holds_pairs(words, 0):
+        raise words.error(
+            f"evidence is a count k and then k pairs of variable and state, but this begins with "
+            f"{words.words[0][:40]!r} and has {words.left - 1:,} more values. It is cut short, or holds several "
+            "samples: give one whole sample.",
+            0,
+        )
+    evidence: dict[int, int] = {}
+    for _ in range(words.whole_number("the number of observed variables")):
+        variable = words.whole_number("an observed variable", 0, len(states) - 1 if states else math.inf)
+        state = words.whole_number(
+            f"the state of variable {variable}", 0, states[variable] - 1 if states else math.inf
+        )
+        if evidence.setdefault(variable, state) != state:
+            raise words.error(
+                f"the evidence is impossible, with probability zero: variable {variable} is observed as both "
+                f"{evidence[variable]} and {state}. Keep one."
+            )
+    return evidence
+
+
+def _holds_pairs(words: Words, place: int) -> bool:
+    """Whether the word at ``place`` counts the pairs that follow it."""
+    pairs, odd = divmod(len(words.words) - place - 1, 2)
+    return not odd and words.words[place] == str(pairs)
