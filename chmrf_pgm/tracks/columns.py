@@ -32,7 +32,7 @@ TRACK_SPELLINGS: Spellings = {
 REQUIRED = ["frame", "tracklet", *BOX]
 OPTIONAL = ["shot", "seconds", "confidence", "fps"]
 FEATURE = re.compile(r"(f|feat|feature|emb|embedding)_?([0-9]{1,9})")
-WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
 
 
 def standard_names(names: Sequence[object], spellings: Spellings) -> list[str]:
@@ -62,9 +62,13 @@ def feature_names(names: Sequence[str]) -> list[str]:
 
 
 def ids_from_text(cells: Any) -> np.ndarray:
-    """Ids as integers if that changes the spelling of none, so that 007 and 7 stay apart."""
+    """Ids as integers if all are plainly spelt ones and no two merge. So 7.0 is 7, but 007 stays text."""
     text = np.asarray(cells, dtype=object)
-    return text.astype(np.int64) if all(map(WHOLE_NUMBER.fullmatch, set(text))) else text
+    distinct = set(text)
+    numbers = {cell: int(found[1]) for cell in distinct if (found := WHOLE_NUMBER.fullmatch(cell))}
+    if len(set(numbers.values())) < len(distinct):
+        return text
+    return np.array([numbers[cell] for cell in text], dtype=np.int64)
 
 
 def read_faces(

@@ -74,6 +74,12 @@ def test_bad_text_names_the_line(saved, text, message):
         read_tracklets(saved(text))
 
 
+@pytest.mark.parametrize(("ids", "expected"), [(["10.0", "9.0"], [9, 10]), (["1.0", "1"], ["1", "1.0"])])
+def test_ids_become_numbers_only_if_none_merge(saved, ids, expected):
+    text = "frame,tracklet,x,y,w,h\n" + "".join(f"1,{name},0,0,5,5\n" for name in ids)
+    assert read_tracklets(saved(text)).ids.tolist() == expected
+
+
 def test_lines_and_the_decimal_mark_carry_across_batches(saved, monkeypatch):
     monkeypatch.setattr(tables, "CELLS_AT_ONCE", 1)
     text = "frame;tracklet;x;y;w;h\n1;1;0,5;2;3;4\n\n2;1;1,250;2;3;4\n"
