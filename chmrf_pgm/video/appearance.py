@@ -104,7 +104,7 @@ def colour_histograms(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     bins = np.hstack(
         [_soft_bins((brightness - BRIGHTNESS_BINS[:, None]) ** 2, 0.1), _soft_bins(tint_distance, 0.075)]
     )
-    # Where a close-up leaves a region out of the frame, the frame's edge stands in, but only if nothing else does.
+    # Where a close-up leaves a whole region out of the frame, the frame's edge stands in for it.
     x, y = middles[:, :1] + heights * _x, middles[:, 1:] + heights * _y
     seen = (x >= 0) & (x <= image.shape[1]) & (y >= 0) & (y <= image.shape[0])
     masks = REGION_MASKS * np.where(seen, np.float32(1), np.float32(0.02))[:, None]

@@ -82,7 +82,7 @@ def assemble(
 
 
 def _output_rows(groups: list[np.ndarray], frame: np.ndarray, bridge: bool) -> list[np.ndarray]:
-    """For each face of the result: the detections on either side, how far it is between them, and its tracklet."""
+    """For each face of the result: the detections on either side, its share of the way, and its tracklet."""
     pieces = [(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0, int), np.empty(0, int))]
     for number, rows in enumerate(groups):
         seen = frame[rows]
@@ -111,7 +111,7 @@ def _thumbnails(journal: Journal, groups: list[np.ndarray], confidence: np.ndarr
 
 
 def _principal_components(journal: Journal, count: int) -> np.ndarray:
-    """PCA of the pixels, fitted to an even sample and applied part by part, so they are never all in memory."""
+    """PCA of the pixels, fitted to an even sample and applied part by part, to bound the memory."""
     reduced = np.zeros((count, COMPONENTS), dtype=np.float32)
     if count < 2:
         return reduced

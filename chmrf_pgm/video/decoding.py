@@ -52,7 +52,8 @@ class Video:
         width, height = (self._capture.get(p) for p in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
         if width * height > MOST_PIXELS:
             raise InputError(
-                f"{video} has frames of {width:.0f} x {height:.0f}, past the limit of 8192 x 8192. Scale it down."
+                f"{video} has frames of {width:.0f} x {height:.0f}, past the limit of 8192 x 8192. "
+                "Scale it down."
             )
 
         # FFmpeg plays a text file as a film of its characters, and a photo as a film of one frame.
@@ -90,13 +91,11 @@ class Video:
             failures = 0
             stamp = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             if not self.times:
-                origin = stamp
-            elif not stamp - origin > self.times[-1]:
+                origin, second = stamp, 0.0
+            elif (second := stamp - origin) <= self.times[-1]:
                 # The frame has no stamp, or the clock restarted where two recordings were joined.
-                self.times.append(self.times[-1] + 1 / self.stated_fps)
-                yield image
-                continue
-            self.times.append(stamp - origin)
+                second = self.times[-1] + 1 / self.stated_fps
+            self.times.append(second)
             yield image
 
     @property
@@ -112,11 +111,37 @@ class Video:
 
     def damage(self) -> str | None:
         """After the last frame: what was wrong with the file, or None."""
-        read = len(self.times)
+        read, stated_seconds = len(self.times), self.stated_frames / self.stated_fps
+        is_whole = has_stated_length(self.path)
+        if is_whole is False:
+            return f"is cut short: {read} frames could be read"
+        # A file may be shorter than it says and still be sound, if it was trimmed or its audio runs on.
+        slack = max(min(stated_seconds / 4, 10) if is_whole else 0, 0.15, 1.5 / self.fps)
         # Some formats only estimate their count from their length, so both must fall short.
-        missing_seconds = self.stated_frames / self.stated_fps - self.duration
-        if read < self.stated_frames - 1 and missing_seconds > max(0.15, 1.5 / self.fps):
+        if read < self.stated_frames - 1 and stated_seconds - self.duration > slack:
             return f"is cut short or damaged: {read} of about {self.stated_frames} frames could be read"
         if self._failed_midway:
             return f"is damaged: some frames could not be decoded, and {read} were read"
         return None
+
+
+def has_stated_length(path: Path) -> bool | None:
+    """Whether an MP4 or Matroska file has all the bytes that it announces. None where it does not say."""
+    size = path.stat().st_size
+    with path.open("rb") as stream:
+        head = stream.read(256)
+        if head[4:8] == b"ftyp":  # A row of boxes, each opening with its length and a name of four letters.
+            end = 0
+            while stream.seek(min(end, size)) < size and (box := stream.read(16))[4:8].isalpha():
+                length = int.from_bytes(box[:4])
+                length = int.from_bytes(box[8:]) if length == 1 else length
+                if length < 8:
+                    return None
+                end += length
+                if end > size and box[4:8] in (b"mdat", b"moov", b"moof"):
+                    return False
+            return True
+    # One segment, whose length fills eight bytes after a marker, and is all ones in a live recording.
+    if segment := re.match(rb"(?s)\x1a\x45\xdf\xa3.*?\x18\x53\x80\x67\x01([^\xff].{6})", head):
+        return segment.end() + int.from_bytes(segment[1]) <= size
+    return None

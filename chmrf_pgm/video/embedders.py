@@ -133,7 +133,8 @@ class DlibEmbedder:
             self._network = dlib.face_recognition_model_v1(str(weights))
         except RuntimeError as error:
             raise InputError(
-                f"{weights} is not dlib's face embedder. Give dlib_face_recognition_resnet_model_v1.dat, unpacked."
+                f"{weights} is not dlib's face embedder. "
+                "Give dlib_face_recognition_resnet_model_v1.dat, unpacked."
             ) from error
 
     def embed(self, image: np.ndarray, faces: Faces) -> np.ndarray:

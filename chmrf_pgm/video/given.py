@@ -1,15 +1,18 @@
 """The user's own detections, in place of a detector."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 
+from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.tracks import checks
 from chmrf_pgm.video.faces import Faces
 from chmrf_pgm.video.weights import digest
 
 
 class GivenDetections:
-    """Boxes from a table with the columns ``frame,x,y,w,h`` and perhaps ``confidence``, or a MOTChallenge file."""
+    """Boxes from a table with the columns ``frame,x,y,w,h``, or from a MOTChallenge file."""
 
     convincing = 0.0
     follows = False
@@ -30,8 +33,8 @@ class GivenDetections:
         """Say so if detections fit no part of the video, since they may have been made for another one."""
         if unused := np.count_nonzero((self._frame > frames) | ~_in_view(self._box, width, height)):
             warnings.warn(
-                f"{unused} of the {len(self._box)} detections in {self._path} were left out: they lie outside "
-                f"the video's {frames} frames of {width} x {height} pixels.",
+                f"{unused} of the {len(self._box)} detections in {self._path} were left out: they lie "
+                f"outside the video's {frames} frames of {width} x {height} pixels.",
                 stacklevel=3,
             )
 
@@ -49,7 +52,35 @@ def _as_confidence(score: np.ndarray) -> np.ndarray:
 
 
 def _read(path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    import pandas as pd
+    """The frames, boxes and scores of a file."""
+    from chmrf_pgm.tracks import columns, mot, tables
 
-    table = pd.read_csv(path)
-    return table["frame"].to_numpy(), table[list("xywh")].to_numpy(float), np.ones(len(table))
+    if not Path(path).is_file():
+        raise InputError(f"There is no detections file at {path}.")
+    required = ["frame", *columns.BOX]
+    spellings = {**columns.BOX_SPELLINGS, "confidence": ["confidence", "conf", "score"]}
+    if layout := columns.header_of(path, spellings):
+        tables.require_columns(path, layout.names, required)
+        table = columns.read_faces(path, layout, [], [*required, "confidence"])
+        with checks.located(path, table.index):
+            score = table["confidence"].to_numpy() if "confidence" in table else None
+            return _checked(table["frame"].to_numpy(), table[columns.BOX].to_numpy(), score)
+    if (found := mot.read_mot(path)) is None or found[0].shape[1] <= mot.FEWEST_COLUMNS:
+        raise InputError(
+            f"{path} is not a table of detections. It needs the header {','.join(required)}, or MOTChallenge "
+            "rows: frame, id, left, top, width, height and confidence."
+        )
+    rows, lines = found
+    with checks.located(path, lines):
+        return _checked(rows[:, 0], rows[:, 2:6], rows[:, 6])
+
+
+def _checked(
+    frame: np.ndarray, box: np.ndarray, score: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    frame, box = checks.whole(frame, "frame"), checks.boxes(box)
+    checks.refuse_first(frame < 1, frame, "the frame is {}, but frames count from 1. Renumber them.")
+    size = box[:, 2:]
+    problem = "the box has a width or height of {}. Give left, top, width and height in pixels."
+    checks.refuse_first((size < 1) | (size > 1e5), size, problem)
+    return frame, box, np.ones(len(frame)) if score is None else checks.finite(score, "confidence")

@@ -1,4 +1,4 @@
-"""The faces found so far, on disk in small parts: memory stays flat, and a stopped run loses a few seconds."""
+"""The faces found so far, on disk in small parts: memory stays flat, and a stopped run loses little."""
 
 import shutil
 import time

@@ -1,4 +1,4 @@
-"""What a finished run keeps beside its tracks file: facts about the video, and a few faces of each tracklet."""
+"""What a finished run keeps beside its tracks file: facts about the video, and thumbnails."""
 
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path

@@ -11,6 +11,8 @@ from chmrf_pgm.video.opencv import cv2
 
 WINDOW = 3  # Frames on each side that a change is compared with.
 SMALL = (64, 36)
+MOST_REPEATS = 2
+REPEAT_NOISE = 1.5  # The mean difference, in grey levels, that compression leaves between repeats.
 
 
 def mark_cuts(images: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, bool]]:
@@ -18,23 +20,44 @@ def mark_cuts(images: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, bool]]
     scenedetect = require("scenedetect", "video")
     detector = scenedetect.AdaptiveDetector(
         window_width=WINDOW,
-        min_scene_len=WINDOW,
+        min_scene_len=1,
         min_content_val=9.0,
         # Brightness counts most: hue is noise in a dark scene, and grey video has nothing else.
         weights=scenedetect.ContentDetector.Components(delta_hue=0.15, delta_sat=0.25, delta_lum=1.0),
     )
-    waiting: deque[np.ndarray] = deque()
     clock = itertools.count()
-    for index, image in enumerate(images):
-        waiting.append(image)
-        # Sampling and then averaging costs the same at any frame size.
-        small = cv2.resize(image, (2 * SMALL[0], 2 * SMALL[1]), interpolation=cv2.INTER_LINEAR)
-        small = cv2.resize(small, SMALL, interpolation=cv2.INTER_AREA)
-        # The first frame is repeated to fill the window, or a cut just after it would be missed.
-        for _ in range(1 if index else 1 + WINDOW):
-            # The verdict is on the frame WINDOW back. The rate is a formality: lengths are in frames.
-            cuts = detector.process_frame(scenedetect.FrameTimecode(next(clock), 25.0), small)
+
+    def was_cut(small: np.ndarray) -> bool:
+        """The verdict on the picture WINDOW back. The rate is a formality, as lengths are in frames."""
+        return bool(detector.process_frame(scenedetect.FrameTimecode(next(clock), 25.0), small))
+
+    def release(is_cut: bool) -> Iterator[tuple[np.ndarray, bool]]:
+        for repeat, image in enumerate(waiting.popleft()):
+            yield image, is_cut and repeat == 0
+
+    # Animation and converted rates show a picture two or three times. Its repeats wait with it, unjudged,
+    # or every move among them would stand out like a cut.
+    waiting: deque[list[np.ndarray]] = deque()
+    last = None
+    for image in images:
+        small = _small_copy(image)
+        if last is None:
+            for _ in range(WINDOW):  # Fill the window, or a cut just after the start would be missed.
+                was_cut(small)
+        elif len(waiting[-1]) <= MOST_REPEATS and cv2.absdiff(small, last).mean() < REPEAT_NOISE:
+            waiting[-1].append(image)
+            continue
+        waiting.append([image])
+        is_cut, last = was_cut(small), small
         if len(waiting) > WINDOW:
-            yield waiting.popleft(), bool(cuts)
-    for image in waiting:
-        yield image, False
+            yield from release(is_cut)
+    for still_to_come in reversed(range(WINDOW)) if waiting else []:
+        is_cut = was_cut(small)
+        if len(waiting) > still_to_come:
+            yield from release(is_cut)
+
+
+def _small_copy(image: np.ndarray) -> np.ndarray:
+    """Sampling and then averaging costs the same at any frame size."""
+    sampled = cv2.resize(image, (2 * SMALL[0], 2 * SMALL[1]), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(sampled, SMALL, interpolation=cv2.INTER_AREA)

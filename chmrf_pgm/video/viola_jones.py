@@ -1,8 +1,8 @@
 """The Viola-Jones detector, frontal and profile, with the cascades that come with OpenCV.
 
-Three cascades over a whole frame are slow. So the frame is scanned only now and then, for candidates, and every
-frame gets a close look at those and at the places where faces just were. The close look is at one fixed size,
-which makes its count of agreeing windows a confidence that means the same for every face.
+Three cascades over a whole frame are slow. So the frame is scanned only now and then, for candidates, and
+every frame gets a close look at those and at the places where faces just were. The close look is at one fixed
+size, which makes its count of agreeing windows a confidence that means the same for every face.
 """
 
 from pathlib import Path
@@ -17,7 +17,7 @@ from chmrf_pgm.video.opencv import cv2
 SCAN_EVERY = 6
 SCAN_SIDE = 960
 CLOSE_FACE, CLOSE_PATCH = 52, 88  # Pixels of the face, and of the patch around it, in a close look.
-CLOSE_SIZES = (42, 68)
+CLOSE_SIZES = (42, 68)  # The smallest and largest squares tried there.
 LEAST_VOTES = 5
 EVEN_ODDS_VOTES = 20  # The votes that give a confidence of one half.
 LIFT_SHADOWS = (255 * np.sqrt(np.arange(256) / 255)).astype(np.uint8)
@@ -31,11 +31,11 @@ class View(NamedTuple):
     tilt: float = 0.0
     shift: tuple[float, float] = (0.0, -0.01)
     size: tuple[float, float] = (0.82, 1.04)
-    trust: float = 1.0  # What a vote is worth.
+    trust: float = 1.0  # What a vote is worth. The profile cascade often takes folds and edges for faces.
 
 
 FRONT = View("frontalface_alt2")
-LEFT = View("profileface", shift=(-0.06, 0.02), size=(0.7, 0.92), trust=0.4)
+LEFT = View("profileface", shift=(-0.06, 0.02), size=(0.7, 0.92), trust=0.5)
 RIGHT = LEFT._replace(mirrored=True)
 VIEWS = [FRONT, FRONT._replace(tilt=0.35), FRONT._replace(tilt=-0.35), LEFT, RIGHT]
 

@@ -1,0 +1,195 @@
+import shutil
+import signal
+import subprocess
+import sys
+import tracemalloc
+
+import cv2
+import numpy as np
+import pytest
+from video import clips
+
+from chmrf_pgm import InputError, read_tracklets
+from chmrf_pgm.support.archives import save_archive
+from chmrf_pgm.tracks.association import overlaps
+from chmrf_pgm.video import extract, read_record
+from chmrf_pgm.video.faces import Faces
+from chmrf_pgm.video.viola_jones import ViolaJones
+
+
+def assert_same(first, second):
+    for name in ("frame", "tracklet", "box", "feature", "shot", "seconds", "confidence"):
+        np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
+
+
+@pytest.fixture
+def searched(monkeypatch):
+    """The frames that the detector is asked about. A frame in ``stop_at`` gets a Ctrl-C."""
+
+    class Log(list):
+        stop_at = None
+
+    log, detect = Log(), ViolaJones.detect
+
+    def logged(self, image, frame, recent):
+        log.append(frame)
+        if frame == log.stop_at:
+            signal.raise_signal(signal.SIGINT)
+        return detect(self, image, frame, recent)
+
+    monkeypatch.setattr(ViolaJones, "detect", logged)
+    return log
+
+
+def test_the_face_is_found_in_every_frame_of_both_shots(finished):
+    out, tracklets = finished
+    assert tracklets.frame.tolist() == list(range(1, 25))
+    assert tracklets.tracklet.tolist() == tracklets.shot.tolist() == [0] * 12 + [1] * 12
+    assert np.diag(overlaps(tracklets.box, np.array([clips.face_box(x) for x in clips.LEFTS]))).min() > 0.6
+    assert tracklets.seconds == pytest.approx(np.arange(24) / 24)
+    assert ((tracklets.confidence > 0) & (tracklets.confidence <= 1)).all()
+    assert_same(read_tracklets(out / "tracks.npz"), tracklets)
+    assert sorted(file.name for file in out.iterdir()) == ["tracks.npz", "video.npz"]
+
+
+def test_the_record_describes_the_video(clip, finished):
+    record = read_record(finished[0])
+    assert (record.name, record.path, record.width, record.height) == ("clip.avi", str(clip), *clips.SIZE)
+    assert (record.frames, record.duration, record.fps) == pytest.approx((24, 1, 24))
+    assert (record.cuts, record.damage, record.comparable) == ([13], None, True)
+    assert record.settings.build_embedder().identity == record.embedder
+    assert {tracklet: len(jpegs) for tracklet, jpegs in record.thumbnails.items()} == {0: 4, 1: 4}
+    thumbnail = cv2.imdecode(np.frombuffer(record.thumbnails[1][0], np.uint8), cv2.IMREAD_COLOR)
+    assert len(ViolaJones().detect(thumbnail)) == 1
+
+
+def test_a_missing_or_newer_record_is_named(tmp_path):
+    with pytest.raises(InputError, match="finished video run"):
+        read_record(tmp_path)
+    save_archive(tmp_path / "video.npz", "video record", 2, {})
+    with pytest.raises(InputError, match="Upgrade"):
+        read_record(tmp_path)
+
+
+def test_a_finished_run_is_read_back_even_if_the_video_moved(clip, finished, tmp_path, searched):
+    out, moved = shutil.copytree(finished[0], tmp_path / "out"), shutil.copy(clip, tmp_path / "moved.avi")
+    assert_same(extract(moved, out), finished[1])
+    assert not searched
+    assert read_record(out).path == str(moved)
+    assert read_record(out).thumbnails == read_record(finished[0]).thumbnails
+
+
+@pytest.mark.parametrize("change", ["video", "features", "tracks file"])
+def test_a_change_starts_afresh(clip, finished, tmp_path, searched, change):
+    out, video = shutil.copytree(finished[0], tmp_path / "out"), shutil.copy(clip, tmp_path / clip.name)
+    if change == "video":
+        clips.write(video, clips.two_shots()[:6])
+    if change == "tracks file":
+        (out / "tracks.npz").write_bytes(b"damaged")
+    extract(video, out, features="pixels" if change == "features" else "appearance")
+    assert searched[0] == 1
+
+
+@pytest.mark.parametrize("stop_at", [8, 12])
+def test_ctrl_c_saves_the_work_and_the_run_resumes(clip, finished, tmp_path, searched, stop_at):
+    searched.stop_at = stop_at
+    with pytest.raises(KeyboardInterrupt):
+        extract(clip, tmp_path)
+    assert not (tmp_path / "tracks.npz").exists()
+    assert_same(extract(clip, tmp_path), finished[1])
+    assert searched == list(range(1, 25))
+
+
+def test_a_killed_run_resumes_even_with_its_last_part_torn(clip, finished, tmp_path, searched):
+    script = """
+import os, sys
+from chmrf_pgm.video import extract, journal, viola_jones
+journal.SAVE_FACES, journal.SAVE_SECONDS = 5, 1e9
+detect = viola_jones.ViolaJones.detect
+viola_jones.ViolaJones.detect = lambda *given: os._exit(9) if given[2] == 18 else detect(*given)
+extract(*sys.argv[1:])
+"""
+    assert subprocess.run([sys.executable, "-c", script, clip, tmp_path]).returncode == 9
+    last = max(tmp_path.glob(".unfinished-*/*.npz"))
+    last.write_bytes(last.read_bytes()[:500])
+    assert_same(extract(clip, tmp_path), finished[1])
+    assert searched == list(range(11, 25))
+
+
+def test_gaps_are_bridged_and_flickers_and_weak_tracklets_dropped(tmp_path, monkeypatch):
+    def scripted(self, image, frame, recent):
+        rows = [[100, 10, 20, 20, 0.3]]
+        rows += [[frame, 60, 40, 40, 0.8]] * (frame not in (5, 6)) + [[150, 80, 20, 20, 0.9]] * (frame == 3)
+        return Faces.from_boxes(np.array(rows)[:, :4], np.array(rows)[:, 4])
+
+    monkeypatch.setattr(ViolaJones, "detect", scripted)
+    tracklets = extract(clips.write(tmp_path / "v.avi", [clips.scene()] * 10), tmp_path)
+    assert len(tracklets) == 1
+    assert tracklets.frame.tolist() == tracklets.box[:, 0].tolist() == list(range(1, 11))
+    assert tracklets.confidence.tolist() == [0.8] * 4 + [0.4] * 2 + [0.8] * 4
+
+
+@pytest.mark.parametrize("features", ["appearance", "pixels"])
+def test_no_faces_give_an_empty_result(tmp_path, features):
+    video = clips.write(tmp_path / "v.avi", [clips.scene()] * 5)
+    for _ in ("made", "read back"):
+        assert extract(video, tmp_path, features=features).n_faces == 0
+    assert (read_record(tmp_path).frames, read_record(tmp_path).thumbnails) == (5, {})
+
+
+def test_memory_does_not_grow_with_frames(tmp_path):
+    nothing = tmp_path / "none.csv"
+    nothing.write_text("frame,x,y,w,h\n")
+    peaks = []
+    for count in (20, 20, 600):  # The first run pays for the imports.
+        video = clips.write(tmp_path / "v.avi", [clips.scene(4)] * count)
+        tracemalloc.start()
+        extract(video, tmp_path / str(len(peaks)), detections=nothing)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < peaks[1] + 5 * clips.scene().nbytes
+
+
+def test_progress_goes_to_standard_error(clip, boxes, tmp_path, capfd):
+    extract(clip, tmp_path, detections=boxes, progress=True)
+    printed = capfd.readouterr()
+    assert printed.out == ""
+    assert "clip.avi" in printed.err
+    assert "100%" in printed.err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "frame,x,y,w,h,confidence\n1,10.5,20,30,40,0.5\n6,11,20,30,40,1\n",
+        "\ufeffMy faces\n\nFrame;Left;Top;Width;Height;Score\n6;11;20;30;40;80\n\n1;10,5;20;30;40;40\n",
+        "1,-1,10.5,20,30,40,0.5,-1,-1,-1\n6,-1,11,20,30,40,1,-1,-1,-1\n",
+    ],
+)
+def test_own_detections_are_kept_as_they_are(clip, tmp_path, text):
+    (tmp_path / "own.txt").write_text(text, encoding="utf-8")
+    tracklets = extract(clip, tmp_path, detections=tmp_path / "own.txt")
+    assert (tracklets.frame.tolist(), tracklets.tracklet.tolist()) == ([1, 6], [0, 0])
+    assert tracklets.box.tolist() == [[10.5, 20, 30, 40], [11, 20, 30, 40]]
+    assert tracklets.confidence.tolist() == [0.5, 1]
+
+
+def test_detections_outside_the_video_are_reported(clip, tmp_path):
+    (tmp_path / "own.csv").write_text("frame,x,y,w,h\n1,5,5,30,30\n2,900,5,30,30\n99,5,5,30,30\n")
+    with pytest.warns(UserWarning, match="2 of the 3 detections"):
+        assert extract(clip, tmp_path, detections=tmp_path / "own.csv").n_faces == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("frame,x,y,w,h\n0,1,1,9,9\n", "line 2.*count from 1"),
+        ("frame,x,y,w,h\n1,1,1,9,9\n2,0.1,0.1,0.2,0.2\n", "line 3.*in pixels"),
+        ("frame,x,y,w\n1,1,1,9\n", "no column 'h'"),
+        ("1,1,1,9,9,0.5\n", "not a table of detections"),
+    ],
+)
+def test_bad_detections_are_named(clip, tmp_path, text, message):
+    (tmp_path / "own.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        extract(clip, tmp_path, detections=tmp_path / "own.csv")
