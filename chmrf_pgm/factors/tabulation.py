@@ -64,18 +64,18 @@ class ScalarFunction:
         exists = (grid < limits[:, None]).all(axis=2)
         exists = exists.any(axis=0, keepdims=True) if self.data is None else exists
         members, cells = np.nonzero(exists)
-        states = grid[cells]
-
-        traced = any(map(is_traced, self.settings.values()))
-        if traced:
-            route = concrete._checked_route(members, states, [ScalarFunction._by_vmap])
-            scores = route[0](self, members, states) if route else self._one_by_one(members, states)
-        else:
-            routes = [ScalarFunction._by_numpy] + [ScalarFunction._by_vmap] * ("jax" in sys.modules)
-            route = self._checked_route(members, states, routes) if len(states) > FEW_ENTRIES else None
-            scores = route[1] if route else self._one_by_one(members, states)
+        scores = self.scores(members, grid[cells], concrete)
         place = np.cumsum(exists).reshape(exists.shape) - 1
-        return namespace(scores).where(exists, scores[place], 0.0).reshape(-1, *shape)
+        return namespace(scores).where(exists, scores[place], 0.0).reshape(len(exists), *shape)
+
+    def scores(self, members: np.ndarray, states: np.ndarray, concrete: "ScalarFunction") -> Any:
+        """The score of each of ``members`` at its row of ``states``."""
+        if len(members) and any(map(is_traced, self.settings.values())):
+            route = concrete._checked_route(members, states, [ScalarFunction._by_vmap])
+            return route[0](self, members, states) if route else self._one_by_one(members, states)
+        routes = [ScalarFunction._by_numpy] + [ScalarFunction._by_vmap] * ("jax" in sys.modules)
+        route = self._checked_route(members, states, routes) if len(states) > FEW_ENTRIES else None
+        return route[1] if route else self._one_by_one(members, states)
 
     def _checked_route(
         self, members: np.ndarray, states: np.ndarray, routes: list[Callable[..., Any]]

@@ -1,0 +1,283 @@
+"""Fits the parameters of any factor graph to samples."""
+
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from chmrf_pgm.graph.factor_graph import MOST_LINES, FactorGraph
+from chmrf_pgm.graph.params import Param, describe_value
+from chmrf_pgm.inference.catalogue import as_engine
+from chmrf_pgm.inference.driver import Seed, _check_arguments
+from chmrf_pgm.inference.engine import Engine
+from chmrf_pgm.inference.enumeration import Enumeration
+from chmrf_pgm.inference.gibbs import Gibbs
+from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.learning.ascent import Report, adam, quasi_newton, stochastic_em
+from chmrf_pgm.learning.likelihood import Likelihood
+from chmrf_pgm.learning.limits import follow_runaways, on_bounds
+from chmrf_pgm.learning.posterior import Posterior
+from chmrf_pgm.learning.pseudo_likelihood import PseudoLikelihood
+from chmrf_pgm.learning.samples import Samples, read_samples
+from chmrf_pgm.support.checks import check_count
+from chmrf_pgm.support.errors import InputError, Refusal
+from chmrf_pgm.support.progress import deferred_interrupt, progress_bar
+
+Method = Literal["likelihood", "pseudo-likelihood"]
+
+STEPS = {"quasi-newton": 500, "adam": 120, "em": 30}
+FEW_ASSIGNMENTS = 2**8
+JITTER = 0.1
+NOISY_BOUND = 0.01
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Learned:
+    """What `learn` found.
+
+    Attributes:
+        params: The value of every parameter of the graph, by name.
+        graph: The graph at those values.
+        method: ``"likelihood"`` or ``"pseudo-likelihood"``.
+        engine: The name of the engine that gave beliefs, if one did.
+        objective: The mean log (pseudo-)likelihood of a sample, with its share of the log priors. It is
+            ``None`` if the engine gives no log Z.
+        converged: Whether the gradient vanished; ``None`` if it is too noisy to tell.
+        at_bound: The parameters that ended on a bound, in any entry.
+        runaway: The parameters whose optimum is infinite, in any entry.
+        steps: How many steps it took.
+        seconds: How long it took.
+        trace: For the start and each step, the ``"objective"``, the largest entry of the ``"gradient"``, the
+            ``"seconds"`` so far, and each learned number under its own name.
+        notes: Cautions about the answer, in sentences.
+    """
+
+    params: dict[str, Any]
+    graph: FactorGraph
+    method: str
+    engine: str | None
+    objective: float | None
+    converged: bool | None
+    at_bound: tuple[str, ...]
+    runaway: tuple[str, ...]
+    steps: int
+    seconds: float
+    trace: dict[str, np.ndarray]
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        ending = {True: ", converged", False: ", not converged", None: ""}[self.converged]
+        lines = [
+            f"Learned by {self.method}{f' with {self.engine}' if self.engine else ''}: "
+            f"{self.steps:,} step{'s' * (self.steps != 1)} in {self.seconds:.3g} s{ending}",
+            *(
+                f"  {name} = {describe_value(value)}"
+                for name, value in list(self.params.items())[:MOST_LINES]
+            ),
+        ]
+        if self.objective is not None:
+            lines.append(f"  log {self.method} {self.objective:.6g} a sample")
+        return "\n".join(lines + [f"  note: {note}" for note in self.notes])
+
+
+def learn(
+    graph: FactorGraph,
+    observed: Mapping[str, Any],
+    *,
+    method: Method | None = None,
+    engine: Engine | str | None = None,
+    params: str | Iterable[str | Param] | None = None,
+    seed: Seed = 0,
+    steps: int | None = None,
+    progress: bool | None = None,
+) -> Learned:
+    """Fit a graph's parameters to samples, within their bounds and under their priors.
+
+    If the graph is conditioned, the fit is of the other variables given that evidence. Ctrl-C stops after the
+    present step, and returns what is known by then.
+
+    Args:
+        graph: The model, whose parameters' present values are the start.
+        observed: For each block, samples of shape (count, variables), or one sample. A block that is left
+            out, and any entry of -1, is hidden, and is filled in by EM.
+        method: ``"likelihood"`` or ``"pseudo-likelihood"``. By default the likelihood, if an engine is given
+            or exact inference is cheap.
+        engine: Whose beliefs give the likelihood's gradient; by default an exact engine if that is cheap, and
+            otherwise `Gibbs`. The pseudo-likelihood uses it only to draw hidden states.
+        params: The names of the parameters to fit. By default, all.
+        seed: The same seed gives the same result.
+        steps: The most steps. With a sampling engine, all are taken, and more give less noise.
+        progress: Whether to show a bar on standard error. By default, long runs on a terminal do.
+
+    Raises:
+        ImpossibleError: A sample breaks a hard constraint, or contradicts the evidence.
+        Refusal: The engine cannot take this graph.
+
+    Example:
+        ```python
+        graph.add(pgm.Potts(x, edges=edges, weights=pgm.Param("beta", 0.0)))
+        pgm.learn(graph, observed={"x": samples}).params["beta"]
+        ```
+    """
+    began = time.perf_counter()
+    _check_arguments(graph, None, seed, None)
+    if steps is not None:
+        check_count("steps", steps)
+    names, samples = _chosen_names(graph, params), read_samples(graph, observed)
+    method, engine = _plan(graph, samples, method, engine)
+    posterior, rng = Posterior(graph, names, samples.count), np.random.default_rng(seed)
+    trace: dict[str, list[float]] = defaultdict(list)
+
+    with deferred_interrupt() as interrupt, progress_bar("Learning", None, progress) as show:
+
+        def report(point: np.ndarray, value: float, gradient: np.ndarray) -> bool:
+            numbers = {name: float(x) for name, x in posterior.values(point).items() if not np.ndim(x)}
+            watched = {"objective": value, "gradient": np.abs(gradient).max()}
+            for name, number in {**numbers, **watched, "seconds": time.perf_counter() - began}.items():
+                trace[name].append(number)
+            show(len(trace["seconds"]))
+            return not interrupt.is_set()
+
+        point, converged, runaway = _climb(posterior, samples, method, engine, steps, report, rng)
+        interrupted = interrupt.is_set()
+
+    fitted = posterior.graph_at(point)
+    at_bound = on_bounds(posterior, point, within=NOISY_BOUND if converged is None else 0.0)
+    notes = _notes(fitted, at_bound, runaway, converged, interrupted)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return Learned(
+        params=fitted.params,
+        graph=fitted,
+        method=method,
+        engine=None if engine is None else engine.name,
+        objective=None if np.isnan(trace["objective"][-1]) else trace["objective"][-1],
+        converged=converged,
+        at_bound=at_bound,
+        runaway=runaway,
+        steps=len(trace["seconds"]) - (converged is not None),
+        seconds=time.perf_counter() - began,
+        trace={name: np.array(column) for name, column in trace.items()},
+        notes=notes,
+    )
+
+
+def _climb(
+    posterior: Posterior,
+    samples: Samples,
+    method: Method,
+    engine: Engine | None,
+    steps: int | None,
+    report: Report,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, bool | None, tuple[str, ...]]:
+    """The best point, whether it is a summit, and the parameters that run away from it."""
+    point = _off_the_saddle(posterior, rng) if samples.has_hidden else posterior.start
+    if engine is not None and method == "pseudo-likelihood":
+        point, last = stochastic_em(
+            posterior, samples, point, steps or STEPS["em"], report, engine=engine, rng=rng
+        )
+        point, runaway = follow_runaways(posterior, last, point)
+        return point, None, runaway
+
+    weights = posterior.weights
+    objective = (
+        PseudoLikelihood(weights, samples) if engine is None else Likelihood(weights, samples, engine, rng)
+    )
+    if not objective.is_noisy:
+        point, converged = quasi_newton(posterior, objective, point, steps or STEPS["quasi-newton"], report)
+        point, runaway = follow_runaways(posterior, objective, point) if converged else (point, ())
+        return point, converged, runaway
+
+    suspects: tuple[str, ...] = ()
+    if not samples.has_hidden:
+        # The pseudo-likelihood's optimum is cheap and near, and leaves the noisy steps little to do.
+        pseudo = PseudoLikelihood(weights, samples)
+        point, suspects = follow_runaways(
+            posterior, pseudo, quasi_newton(posterior, pseudo, point, STEPS["quasi-newton"])[0]
+        )
+    end = adam(posterior, objective, point, steps or STEPS["adam"], report)
+    # Whatever runs away in the likelihood does so in the pseudo-likelihood too, and is then never pulled back.
+    shrinkage = np.abs(point) - np.abs(end)
+    return end, None, tuple(name for name in suspects if shrinkage[posterior.spans[name]].max() < 1.0)
+
+
+def _off_the_saddle(posterior: Posterior, rng: np.random.Generator) -> np.ndarray:
+    """The start, with ties broken. EM can never tell apart hidden states that begin alike."""
+    point = posterior.start.copy()
+    for name, value in posterior.values(point).items():
+        if len(np.unique(value)) < value.size or not value.any():
+            noise = rng.normal(0.0, JITTER, value.shape)
+            if value.ndim > 1 and np.array_equal(value, value.swapaxes(-1, -2)):  # perhaps a covariance
+                noise = (noise + noise.swapaxes(-1, -2)) / 2
+            point[posterior.spans[name]] += noise.ravel()
+    point = point.clip(posterior.lowest, posterior.highest)
+    try:
+        posterior.graph_at(point)
+    except InputError:
+        return posterior.start
+    return point
+
+
+def _chosen_names(graph: FactorGraph, params: Any) -> list[str]:
+    given = graph._params if params is None else [params] if isinstance(params, str | Param) else params
+    names = list(dict.fromkeys(param.name if isinstance(param, Param) else param for param in given))
+    if unknown := [name for name in names if name not in graph._params]:
+        raise InputError(f"The graph has no parameter {unknown[0]!r}. It has {list(graph._params)}.")
+    if not sum(np.size(graph._values[name]) for name in names):
+        raise InputError(
+            'There is no parameter to learn. Give a factor one, as in weights=pgm.Param("w", 0.0).'
+        )
+    return names
+
+
+def _plan(graph: FactorGraph, samples: Samples, method: Any, engine: Any) -> tuple[Method, Engine | None]:
+    """The method, and the engine if it needs one."""
+    if method is not None and method not in get_args(Method):
+        raise InputError(f"method must be one of {get_args(Method)}, but is {method!r}.")
+    engine = None if engine is None else as_engine(engine)
+    if method != "pseudo-likelihood":
+        engine = engine or _cheap_exact_engine(graph)
+        if engine is not None or method is not None:
+            return "likelihood", engine or Gibbs(sweeps=100)
+    return "pseudo-likelihood", (engine or Gibbs(sweeps=5, samples=1)) if samples.has_hidden else None
+
+
+def _cheap_exact_engine(graph: FactorGraph) -> Engine | None:
+    problem = Problem(graph)
+    is_tiny = np.log(problem.states[problem.free]).sum() <= np.log(FEW_ASSIGNMENTS)
+    engine = Enumeration()
+    try:
+        engine.check(problem)
+    except Refusal:
+        return None
+    return engine
+
+
+def _notes(
+    graph: FactorGraph,
+    at_bound: tuple[str, ...],
+    runaway: tuple[str, ...],
+    converged: bool | None,
+    interrupted: bool,
+) -> tuple[str, ...]:
+    notes = [
+        f"'{name}' ended on a bound of {list(graph._params[name].bounds)}, so the bound set it and not the data."
+        for name in at_bound
+    ]
+    notes += [
+        f"'{name}' runs away: the fit only gets better as it heads for infinity, so its size means nothing. "
+        "Give it bounds or a prior, or use more samples."
+        for name in runaway
+    ]
+    if interrupted:
+        notes.append("Learning was interrupted, and these are the values so far.")
+    elif converged is False:
+        notes.append(
+            "Learning stopped before the gradient vanished. Allow more steps, or try another engine."
+        )
+    return tuple(notes)
