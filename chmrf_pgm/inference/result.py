@@ -122,10 +122,10 @@ def report(
     )
 
 
-def rows_by_block(problem: Problem, flat: np.ndarray) -> dict[str, np.ndarray]:
+def rows_by_block(problem: Problem, flat: np.ndarray, pad: float = 0.0) -> dict[str, np.ndarray]:
     """A flat array with a number for each state, as a padded (count, most states) array for each block."""
     return {
-        name: problem.rows(flat, block.ids, block.states.max(initial=1))
+        name: problem.rows(flat, block.ids, block.states.max(initial=1), pad)
         for name, block in problem.graph.blocks.items()
     }
 

@@ -1,0 +1,1 @@
+"""The parts of `BeliefPropagation`. Read `wiring`, then `rules`, then `passing`."""
