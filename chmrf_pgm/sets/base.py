@@ -76,7 +76,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     raise InputError(
-        f"{value!r} cannot be saved without pickle. Use numbers, text or tuples of them as labels and settings."
+        f"{value!r} cannot be saved without pickle. Use numbers, text or tuples as labels and settings."
     )
 
 
@@ -118,7 +118,7 @@ class SetClassifier(ClassifierMixin, Estimator):
         )
 
     def decision_function(self, sets: Sets) -> np.ndarray:
-        """A score for each set and each of ``classes_``. With two classes, the second's lead over the first."""
+        """A score for each set and each of ``classes_``. With two classes, the lead of the second."""
         scores = self._class_scores(sets)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 

@@ -65,7 +65,7 @@ class CDL(SetEmbedding):
         return self
 
     def _logs(self, sets: list[np.ndarray]) -> spd.Logs:
-        return spd.Logs.of([spd.log_covariance(images / self.scale_, self.ridge) for images in sets])
+        return spd.Logs.of(spd.log_covariances([images / self.scale_ for images in sets], self.ridge))
 
     def _kernel(self, logs: spd.Logs) -> np.ndarray:
         return (spd.balanced_kernel if self.kernel == "balanced" else spd.kernel_matrix)(logs, self.logs_)

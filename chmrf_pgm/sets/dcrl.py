@@ -5,15 +5,15 @@ from typing import ClassVar, Self
 import numpy as np
 
 from chmrf_pgm.sets.base import SetEmbedding
-from chmrf_pgm.sets.cdl import feature_scale
 from chmrf_pgm.sets.inputs import Sets, check_choice, check_counts, check_positive
 from chmrf_pgm.sets.labels import Labels
+from chmrf_pgm.sets.linear import centred
 from chmrf_pgm.sets.network import Network
 from chmrf_pgm.sets.projections import Affine, pca, pls
 from chmrf_pgm.sets.spd import RIDGE
 
 # Steps and learning rate. The graph loss has no lower bound, so it is followed only a short way.
-SCHEDULES = {"softmax": (100, 1e-3), "graph": (50, 1e-4)}
+SCHEDULES = {"softmax": (60, 1e-3), "graph": (50, 1e-4)}
 
 
 class DCRL(SetEmbedding):
@@ -23,12 +23,12 @@ class DCRL(SetEmbedding):
     `transform` gives the flattened log-covariance of a set's outputs.
 
     Args:
-        loss: ``"softmax"`` classifies the log-covariances. ``"graph"`` pulls neighbours of one class together,
-            and pushes those of different classes apart.
+        loss: ``"softmax"`` classifies the log-covariances. ``"graph"`` pulls neighbours of one class
+            together, and pushes those of different classes apart.
         classifier: How the trained log-covariances are classified: ``"pls"`` or ``"nearest"``.
         hidden: The hidden units. There are fewer if the images span fewer directions.
         outputs: The features whose covariance models a set; at most ``hidden``.
-        steps: Steps of Adam: by default 100 for softmax and 50 for the graph. 0 leaves the network untrained.
+        steps: Steps of Adam: by default 60 for softmax and 50 for the graph. 0 leaves the network untrained.
         learning_rate: By default 0.001 for softmax and 0.0001 for the graph.
         ridge: The share of a covariance's trace that is added to its diagonal.
 
@@ -39,7 +39,7 @@ class DCRL(SetEmbedding):
     _kind = "DCRL"
     _state: ClassVar[dict[str, type]] = SetEmbedding._state | {
         "centre_": np.ndarray,
-        "scale_": np.ndarray,
+        "scale_": float,
         "network_": Network,
         "regression_": Affine,
         "objective_": np.ndarray,
@@ -51,7 +51,7 @@ class DCRL(SetEmbedding):
         loss: str = "softmax",
         classifier: str = "pls",
         hidden: int = 128,
-        outputs: int = 32,
+        outputs: int = 48,
         steps: int | None = None,
         learning_rate: float | None = None,
         ridge: float = RIDGE,
@@ -74,7 +74,9 @@ class DCRL(SetEmbedding):
         check_counts(0, steps=steps)
         check_positive(learning_rate=rate, ridge=self.ridge)
         sets = self._start_fit(sets, labels)
-        self.centre_, self.scale_ = np.concatenate(sets).mean(axis=0), feature_scale(sets)
+        images = np.concatenate(sets)
+        self.centre_ = images.mean(axis=0)
+        self.scale_ = float(np.sqrt(centred(images).var(axis=0).sum())) or 1.0
         inputs = self._inputs(sets)
         network, history = Network.from_pca(np.concatenate(inputs), self.hidden, self.outputs), np.zeros(0)
         if steps:
@@ -88,8 +90,8 @@ class DCRL(SetEmbedding):
         return self
 
     def _inputs(self, sets: list[np.ndarray]) -> list[np.ndarray]:
-        """Images of about unit length, so that one learning rate suits all features."""
-        return [(images - self.centre_) / (self.scale_ * np.sqrt(len(self.scale_))) for images in sets]
+        """Images of about unit length, so that one learning rate suits features in any units."""
+        return [(images - self.centre_) / self.scale_ for images in sets]
 
     def _embed(self, sets: list[np.ndarray]) -> np.ndarray:
         return self.network_.describe(self._inputs(sets), self.ridge)

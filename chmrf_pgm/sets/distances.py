@@ -4,6 +4,7 @@ Every metric has two phases: model each set once, then match the models.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
 
@@ -18,11 +19,19 @@ from chmrf_pgm.support.errors import InputError
 SetMetric = str | Callable[[np.ndarray, np.ndarray], float]
 
 
+Modeller = Callable[[list[np.ndarray]], list[Any]]
+
+
+def _each(model: Callable[[np.ndarray], Any]) -> Modeller:
+    return lambda sets: [model(images) for images in sets]
+
+
+@dataclass
 class _OneByOne:
     """A metric that matches one pair of models at a time."""
 
-    def __init__(self, model: Callable[[np.ndarray], Any], match: Callable[[Any, Any], float]) -> None:
-        self.model, self.match = model, match
+    model: Modeller
+    match: Callable[[Any, Any], float]
 
     def matrix(self, a: list[Any], b: list[Any]) -> np.ndarray:
         distances = np.zeros((len(a), len(b)))
@@ -34,11 +43,11 @@ class _OneByOne:
         return np.fromiter((self.match(models[i], models[j]) for i, j in pairs), float, len(pairs))
 
 
+@dataclass
 class _NearestRows:
     """A metric whose model is some points, and whose distance is that of the nearest two."""
 
-    def __init__(self, model: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.model = model
+    model: Modeller
 
     def matrix(self, a: list[np.ndarray], b: list[np.ndarray]) -> np.ndarray:
         return np.sqrt(nearest_matrix(Stack.of(a), Stack.of(b)))
@@ -47,11 +56,11 @@ class _NearestRows:
         return np.sqrt(nearest_pairs(*Stack.of(models), pairs))
 
 
+@dataclass
 class _LogEuclidean:
     """A metric whose model is the logarithm of an SPD matrix."""
 
-    def __init__(self, model: Callable[[np.ndarray], spd.LogSPD]) -> None:
-        self.model = model
+    model: Modeller
 
     def matrix(self, a: list[spd.LogSPD], b: list[spd.LogSPD]) -> np.ndarray:
         logs = spd.Logs.of(a)
@@ -62,15 +71,15 @@ class _LogEuclidean:
 
 
 _BY_NAME: dict[str, _OneByOne | _NearestRows | _LogEuclidean] = {
-    "mean": _NearestRows(lambda images: images.mean(axis=0, keepdims=True)),
-    "nearest": _NearestRows(lambda images: images),
-    "subspace": _OneByOne(linear.subspace, linear.subspace_distance),
-    "affine-hull": _OneByOne(linear.affine_hull, linear.affine_hull_distance),
-    "convex-hull": _OneByOne(lambda images: images, linear.convex_hull_distance),
-    "manifold": _OneByOne(linear.manifold, linear.manifold_distance),
-    "affine-invariant": _OneByOne(spd.log_covariance, spd.affine_invariant_distance),
-    "log-euclidean": _LogEuclidean(spd.log_covariance),
-    "gaussian": _LogEuclidean(spd.log_gaussian),
+    "mean": _NearestRows(_each(lambda images: images.mean(axis=0, keepdims=True))),
+    "nearest": _NearestRows(list),
+    "subspace": _OneByOne(_each(linear.subspace), linear.subspace_distance),
+    "affine-hull": _OneByOne(_each(linear.affine_hull), linear.affine_hull_distance),
+    "convex-hull": _OneByOne(list, linear.convex_hull_distance),
+    "manifold": _OneByOne(_each(linear.manifold), linear.manifold_distance),
+    "affine-invariant": _OneByOne(spd.log_covariances, spd.affine_invariant_distance),
+    "log-euclidean": _LogEuclidean(spd.log_covariances),
+    "gaussian": _LogEuclidean(spd.log_gaussians),
 }
 
 METRICS: tuple[str, ...] = tuple(_BY_NAME)
@@ -102,10 +111,9 @@ def set_distances(sets: Sets, others: Sets | None = None, *, metric: SetMetric =
         rows = [[_ask(metric, a, b, i, j) for j in range(len(b))] for i in range(len(a))]
         return np.array(rows)
     chosen = _BY_NAME[metric]
-    models: list[Any] = [chosen.model(images) for images in a]
+    models = chosen.model(a)
     if others is not None:
-        other_models: list[Any] = [chosen.model(images) for images in b]
-        return chosen.matrix(models, other_models)
+        return chosen.matrix(models, chosen.model(b))
     # Rounding must not spoil symmetry or the zero diagonal: SciPy's clustering checks both.
     upper = np.triu(chosen.matrix(models, models), 1)
     return upper + upper.T
@@ -131,7 +139,7 @@ def paired_set_distances(sets: Sets, pairs: ArrayLike, *, metric: SetMetric = "n
         return np.array([_ask(metric, checked, checked, i, j) for i, j in pairs])
     chosen = _BY_NAME[metric]
     used, renumbered = np.unique(pairs, return_inverse=True)
-    models: list[Any] = [chosen.model(checked[index]) for index in used]
+    models = chosen.model([checked[index] for index in used])
     return chosen.pairs(models, renumbered.reshape(-1, 2))
 
 
@@ -144,8 +152,8 @@ def log_kernel(sets: Sets, others: Sets | None = None, *, ridge: float = spd.RID
     a, b = _two_lists(sets, others)
     if not a or not b:
         return np.zeros((len(a), len(b)))
-    logs = spd.Logs.of([spd.log_covariance(images, ridge) for images in a])
-    other_logs = logs if others is None else spd.Logs.of([spd.log_covariance(images, ridge) for images in b])
+    logs = spd.Logs.of(spd.log_covariances(a, ridge))
+    other_logs = logs if others is None else spd.Logs.of(spd.log_covariances(b, ridge))
     return spd.kernel_matrix(logs, other_logs)
 
 

@@ -62,7 +62,7 @@ class HERML(SetEmbedding):
         self,
         *,
         weights: tuple[float, float, float] = (0.1, 1.0, 1.0),
-        slack: float = 10.0,
+        slack: float = 3.0,
         max_iter: int = 100,
         ridge: float = spd.RIDGE,
         random_state: int | None = 0,
@@ -107,8 +107,8 @@ class HERML(SetEmbedding):
         sets = [(images - self.centre_) / self.scale_ for images in sets]
         return Statistics(
             np.array([images.mean(axis=0) for images in sets]),
-            spd.Logs.of([spd.log_covariance(images, self.ridge) for images in sets]),
-            spd.Logs.of([spd.log_gaussian(images, self.ridge) for images in sets]),
+            spd.Logs.of(spd.log_covariances(sets, self.ridge)),
+            spd.Logs.of(spd.log_gaussians(sets, self.ridge)),
         )
 
     def _embed(self, sets: list[np.ndarray]) -> np.ndarray:

@@ -36,8 +36,8 @@ class ITML(Mahalanobis):
     def __init__(
         self,
         *,
-        bounds: tuple[float, float] = (0.1, 1.0),
-        slack: float = 0.1,
+        bounds: tuple[float, float] = (0.01, 1.0),
+        slack: float = 1.0,
         max_pairs: int = 5000,
         max_iter: int = 100,
         random_state: int | None = 0,
@@ -81,7 +81,7 @@ class ITML(Mahalanobis):
         movable = np.vecdot(gaps, gaps) > 1e-20  # no metric parts two equal samples
         alike = alike[movable]
         # In units of its own bound, every pair is measured against 1.
-        gaps = gaps[movable] / np.sqrt(np.where(alike, *self.bounds))[:, None]
+        gaps = gaps[movable] / np.sqrt(np.where(alike, self.bounds[0], self.bounds[1]))[:, None]
         identity = np.eye(samples.shape[1])
 
         def objective(L: np.ndarray) -> tuple[float, np.ndarray]:

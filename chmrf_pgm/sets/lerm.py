@@ -1,6 +1,6 @@
-"""Learning a Euclidean-to-Riemannian Metric (Huang, Wang, Shan and Chen, CVPR 2014): a still against a set."""
+"""Learning a Euclidean-to-Riemannian Metric (Huang, Wang, Shan and Chen, CVPR 2014): still against set."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,8 +31,8 @@ class LERM(SetClassifier):
     - D = ½ Σ A_ij |f_i - g_j|², with A = 1 / (like pairs) within a class, and -1 / (unlike pairs) across;
     - G = tr(fᵀ Lx f) + tr(gᵀ Ly g), which keeps like neighbours near and unlike ones far, on each side.
 
-    In our variant the third term, which bounds the maps, is a constraint: f and g stay white. Every round then
-    lowers the objective.
+    In our variant the third term, which bounds the maps, is a constraint: f and g stay white. Every round
+    then lowers the objective.
 
     Args:
         n_components: The dimension of the common space. At most, and by default, one fewer than the classes.
@@ -59,8 +59,8 @@ class LERM(SetClassifier):
         self,
         *,
         n_components: int | None = None,
-        geometry: float = 0.1,
-        shrinkage: float = 0.3,
+        geometry: float = 0.01,
+        shrinkage: float = 0.03,
         max_iter: int = 30,
         ridge: float = spd.RIDGE,
     ) -> None:
@@ -144,7 +144,7 @@ class LERM(SetClassifier):
         return Wx, Wy, np.array(history)
 
     def _logs(self, sets: list[np.ndarray]) -> spd.Logs:
-        return spd.Logs.of([spd.log_covariance(images, self.ridge) for images in sets])
+        return spd.Logs.of(spd.log_covariances(sets, self.ridge))
 
     def transform(self, stills: ArrayLike) -> np.ndarray:
         """Map stills, one in each row, into the common space."""
@@ -171,7 +171,7 @@ class LERM(SetClassifier):
         return super().predict(stills)
 
     def _class_scores(self, stills: Any) -> np.ndarray:
-        if isinstance(stills, Iterable) and np.ndim(next(iter(stills), None)) == 2:
+        if isinstance(stills, Collection) and np.ndim(next(iter(stills), 0)) == 2:
             stills = [as_rows(group, f"stills[{index}]").mean(axis=0) for index, group in enumerate(stills)]
         return self._nearest_of_each_class(self.distances(stills))
 
@@ -186,7 +186,7 @@ class _Side:
         self.points = self.whiten(rows)
 
     def geometry(self) -> np.ndarray:
-        """XᵀLX, where L is the Laplacian of like neighbours less that of unlike ones, each of total weight 1."""
+        """XᵀLX, with L the Laplacian of like neighbours less that of unlike ones, each of weight 1."""
         like, unlike = (
             neighbour_graph(self.plain, self.codes, NEIGHBOURS, like=kind) for kind in (True, False)
         )

@@ -25,8 +25,22 @@ class Patch(NamedTuple):
 
 def centred(images: np.ndarray) -> np.ndarray:
     """The images less their mean. Identical images give exact zeros, not rounding noise."""
-    shifted = images - images[0]
-    return shifted - shifted.mean(axis=0)
+    shifted = images - images[..., :1, :]
+    shifted -= np.full((1, images.shape[-2]), 1 / images.shape[-2]) @ shifted
+    return shifted
+
+
+def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues of rowsᵀ rows, rising, and an eigenvector in each row; for one array or a batch.
+
+    With fewer rows than columns they come from the smaller matrix rows rowsᵀ. An eigenvalue that is mere
+    rounding is made zero, and so is its vector.
+    """
+    wide = rows.shape[-2] < rows.shape[-1]
+    values, vectors = np.linalg.eigh(rows @ rows.mT if wide else rows.mT @ rows)
+    real = values > 1e-11 * values[..., -1:]
+    vectors *= (real / np.sqrt(np.where(real, values, 1)) if wide else real)[..., None, :]
+    return values * real, vectors.mT @ rows if wide else vectors.mT
 
 
 def leading_directions(rows: np.ndarray, most: int) -> np.ndarray:
@@ -146,7 +160,7 @@ def manifold(images: np.ndarray) -> list[Patch]:
 
 
 def manifold_distance(a: list[Patch], b: list[Patch]) -> float:
-    """The distance of the closest two patches, from 0 to 1: half for place and half for tilt (our variant)."""
+    """Our variant: the closest two patches, from 0 to 1, counting half for place and half for tilt."""
     return min(
         (float(np.linalg.norm(p.heading - q.heading)) / 2 + subspace_distance(p.basis, q.basis)) / 2
         for p in a

@@ -19,8 +19,8 @@ BLOCK_ENTRIES = 2**20
 class LMNN(Mahalanobis):
     """Pull each sample's nearest classmates in, and push other classes a margin beyond them.
 
-    It minimises Σ d²(i, j) + push · Σ [1 + d²(i, j) - d²(i, l)]₊, where j is a target neighbour of i, and l is
-    of another class. Descent on L by L-BFGS, in place of a semidefinite program, is our variant.
+    It minimises Σ d²(i, j) + push · Σ [1 + d²(i, j) - d²(i, l)]₊, where j is a target neighbour of i, and l
+    is of another class. Descent on L by L-BFGS, in place of a semidefinite program, is our variant.
 
     Args:
         n_neighbors: The target neighbours of each sample, fixed at the start. A small class has fewer.

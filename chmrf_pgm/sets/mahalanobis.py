@@ -40,8 +40,8 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         samples = as_rows(X, "X")
         if samples.shape[1] > MOST_FEATURES:
             raise InputError(
-                f"X has {samples.shape[1]:,} features, past the limit of {MOST_FEATURES:,} for a full metric. "
-                "Reduce them first, with PCA for example."
+                f"X has {samples.shape[1]:,} features, past the limit of {MOST_FEATURES:,} "
+                "for a full metric. Reduce them first, with PCA for example."
             )
         return samples
 

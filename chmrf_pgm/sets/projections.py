@@ -7,10 +7,9 @@ import numpy as np
 import scipy.linalg
 from sklearn.cross_decomposition import PLSRegression
 
-from chmrf_pgm.sets.linear import centred
+from chmrf_pgm.sets.linear import centred, principal_axes
 
 MOST_KERNEL_COMPONENTS = 512
-NEGLIGIBLE = 1e-10
 
 
 class Affine(NamedTuple):
@@ -34,22 +33,11 @@ def around_mean(rows: np.ndarray, matrix: np.ndarray) -> Affine:
     return Affine(matrix, -rows.mean(axis=0) @ matrix)
 
 
-def _leading(symmetric: np.ndarray, most: int, noise: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """The largest eigenvalues that are more than rounding, and their vectors. If none is, one zero vector."""
-    values, vectors = np.linalg.eigh(symmetric)
-    kept = np.flatnonzero(values > max(NEGLIGIBLE * values[-1], noise))[::-1][:most]
-    return (values[kept], vectors[:, kept]) if len(kept) else (np.ones(1), np.zeros((len(symmetric), 1)))
-
-
 def pca(rows: np.ndarray, most: int) -> Affine:
     """The map to at most ``most`` principal components, scaled to a total variance of 1."""
-    spread = centred(rows)
-    if len(rows) >= rows.shape[1]:
-        values, directions = _leading(spread.T @ spread, most)
-    else:
-        values, vectors = _leading(spread @ spread.T, most)
-        directions = spread.T @ vectors / np.sqrt(values)
-    return around_mean(rows, directions * np.sqrt(len(rows) / values.sum()))
+    scatter, axes = principal_axes(centred(rows))
+    kept = np.arange(len(scatter))[::-1][: np.clip(np.count_nonzero(scatter), 1, most)]
+    return around_mean(rows, axes[kept].T * np.sqrt(len(rows) / (scatter[kept].sum() or 1.0)))
 
 
 def kernel_pca(kernel: np.ndarray, most: int = MOST_KERNEL_COMPONENTS) -> Affine:
@@ -57,9 +45,12 @@ def kernel_pca(kernel: np.ndarray, most: int = MOST_KERNEL_COMPONENTS) -> Affine
 
     Distances there are those of the kernel's own space, which is not true of the raw rows.
     """
-    values, vectors = _leading(centred(centred(kernel).T), most, 1e-14 * np.trace(kernel))
+    values, vectors = np.linalg.eigh(centred(centred(kernel).T))
+    kept = np.flatnonzero(values > max(1e-10 * values[-1], 1e-14 * np.trace(kernel)))[::-1][:most]
+    if len(kept) == 0:  # the sets are all alike
+        return Affine(np.zeros((len(kernel), 1)), np.zeros(1))
     # The vectors sum to zero, which centres a new row for free. Make that exact.
-    vectors = vectors - vectors.mean(axis=0)
+    values, vectors = values[kept], centred(vectors[:, kept])
     return around_mean(kernel, vectors / np.sqrt(values) * np.sqrt(len(kernel) / values.sum()))
 
 
@@ -81,7 +72,7 @@ def lda(
 ) -> Affine:
     """Fisher's directions: the generalised eigenvectors of between-class against within-class scatter.
 
-    ``shrinkage`` times the mean variance is added within classes, where few points leave the scatter singular.
+    ``shrinkage`` times the mean variance is added within classes, since few points leave it singular.
     """
     spread, members = centred(points), np.eye(codes.max() + 1)[codes]
     means = (members.T @ spread / members.sum(axis=0).clip(1)[:, None])[codes]

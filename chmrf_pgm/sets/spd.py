@@ -5,22 +5,25 @@ the logarithm is kept as ``shift · I + Σ_i weights_i u_i u_iᵀ``, and no d ×
 small set of large images.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from chmrf_pgm.sets.inputs import as_rows, check_positive, check_size
-from chmrf_pgm.sets.linear import centred, leading_directions
+from chmrf_pgm.sets.linear import centred, leading_directions, principal_axes
 from chmrf_pgm.sets.stacks import Stack, overlap_matrix, overlap_pairs, squares_from_products
 
 RIDGE = 1e-3
+BATCH_ENTRIES = 2**15
 MOST_FLAT_ENTRIES = 2**26
+TINY = 1e-290
 
 
 class LogSPD(NamedTuple):
-    """The matrix ``shift · I + basisᵀ diag(weights) basis``. The rows of ``basis`` are orthonormal."""
+    """The matrix ``shift · I + basisᵀ diag(weights) basis``. Basis rows are orthonormal, or zero."""
 
     shift: float
     weights: np.ndarray
@@ -34,23 +37,39 @@ class LogSPD(NamedTuple):
         return np.exp(power * self.shift) * (np.eye(width) + inner)
 
 
-def log_covariance(images: np.ndarray, ridge: float = RIDGE, extra: float = 0.0) -> LogSPD:
-    """log C, where C is the sample covariance plus ``ridge`` · (its trace + ``extra``) · I."""
-    spread = centred(images) / np.sqrt(max(len(images) - 1, 1))
-    if len(images) > images.shape[1]:
-        variances, columns = np.linalg.eigh(spread.T @ spread)
-        variances, basis = variances.clip(0), columns.T
-    else:
-        _, deviations, basis = np.linalg.svd(spread, full_matrices=False)
-        variances = deviations**2
-    # A set with no spread borrows its scale from the image itself.
-    floor = ridge * (variances.sum() + extra) or ridge * images[0] @ images[0] or ridge
-    return LogSPD(float(np.log(floor)), np.log1p(variances / floor), basis)
+def log_covariances(sets: Sequence[np.ndarray], ridge: float = RIDGE, extra: float = 0.0) -> list[LogSPD]:
+    """log C for each set, where C is the sample covariance plus ``ridge`` · (its trace + ``extra``) · I."""
+    logs: dict[int, LogSPD] = {}
+    for members in _batches(sets):
+        images = np.array([sets[index] for index in members])
+        scatter, bases = principal_axes(centred(images))
+        variances = scatter / max(images.shape[1] - 1, 1)
+        traces = variances.sum(axis=1) + extra
+        # A set with no spread borrows its scale from the image itself.
+        traces = np.where(traces > TINY, traces, np.vecdot(images[:, 0], images[:, 0]))
+        floors = ridge * np.where(traces > TINY, traces, 1)
+        found = map(LogSPD, np.log(floors), np.log1p(variances / floors[:, None]), bases)
+        logs.update(zip(members, found, strict=True))
+    return [logs[index] for index in range(len(sets))]
 
 
-def log_gaussian(images: np.ndarray, ridge: float = RIDGE) -> LogSPD:
-    """log P, where P = det(C)^(-1/(d+1)) [[C + m mᵀ, m], [mᵀ, 1]]."""
-    log_c, mean, width = log_covariance(images, ridge), images.mean(axis=0), images.shape[1]
+def _batches(sets: Sequence[np.ndarray]) -> Iterator[list[int]]:
+    """Indices of sets of one size, as many at a time as the cache holds. One by one, overhead would rule."""
+    by_size = defaultdict(list)
+    for index, images in enumerate(sets):
+        by_size[images.size].append(index)
+    for size, members in by_size.items():
+        step = max(BATCH_ENTRIES // size, 1)
+        yield from (members[first : first + step] for first in range(0, len(members), step))
+
+
+def log_gaussians(sets: Sequence[np.ndarray], ridge: float = RIDGE) -> list[LogSPD]:
+    """log P for each set, where P = det(C)^(-1/(d+1)) [[C + m mᵀ, m], [mᵀ, 1]]."""
+    return list(map(_log_gaussian, log_covariances(sets, ridge), (images.mean(axis=0) for images in sets)))
+
+
+def _log_gaussian(log_c: LogSPD, mean: np.ndarray) -> LogSPD:
+    width = len(mean)
     # Outside the span of the images, P is still a multiple of I.
     span = np.linalg.qr(np.vstack([log_c.basis, mean]).T).Q.T
     # The bracket is R Rᵀ with R = [[√C, m], [0, 1]], and R gives its small eigenvalues more exactly.
@@ -61,7 +80,7 @@ def log_gaussian(images: np.ndarray, ridge: float = RIDGE) -> LogSPD:
     log_det = width * log_c.shift + log_c.weights.sum()
     return LogSPD(
         log_c.shift - log_det / (width + 1),
-        2 * np.log(values.clip(np.finfo(float).tiny)) - log_c.shift,
+        2 * np.log(values.clip(TINY)) - log_c.shift,
         np.column_stack([vectors[:-1].T @ span, vectors[-1]]),
     )
 
@@ -77,7 +96,7 @@ def covariance(images: ArrayLike, *, ridge: float = RIDGE) -> np.ndarray:
     For one image, or identical ones, the image's squared length stands in for the trace (1 if it is zero).
     """
     check_positive(ridge=ridge)
-    return log_covariance(as_rows(images, "images"), ridge).exp()
+    return log_covariances([as_rows(images, "images")], ridge)[0].exp()
 
 
 def gaussian_matrix(images: ArrayLike, *, ridge: float = RIDGE) -> np.ndarray:
@@ -86,7 +105,7 @@ def gaussian_matrix(images: ArrayLike, *, ridge: float = RIDGE) -> np.ndarray:
     Here m is the mean and C is the set's `covariance`.
     """
     check_positive(ridge=ridge)
-    return log_gaussian(as_rows(images, "images"), ridge).exp()
+    return log_gaussians([as_rows(images, "images")], ridge)[0].exp()
 
 
 def affine_invariant_distance(a: LogSPD, b: LogSPD) -> float:
@@ -96,7 +115,7 @@ def affine_invariant_distance(a: LogSPD, b: LogSPD) -> float:
         span = leading_directions(np.concatenate([a.basis, b.basis]), width)
         a, b = _within(a, span), _within(b, span)
     half = a._replace(shift=0.0).exp(-0.5) @ b._replace(shift=0.0).exp(0.5)
-    logs = np.log(np.linalg.eigvalsh(half @ half.T).clip(np.finfo(float).tiny)) + ratio
+    logs = np.log(np.linalg.eigvalsh(half @ half.T).clip(TINY)) + ratio
     # In each direction where neither set varies, λ is the ratio of the two ridges.
     return float(np.sqrt(logs @ logs + (width - len(logs)) * ratio**2))
 
@@ -123,12 +142,12 @@ class Logs(NamedTuple):
 
     def flat(self) -> np.ndarray:
         """The upper triangles, without the shifts, scaled so that dot products are traces of products."""
-        upper = np.triu(np.ones((self.width, self.width), dtype=bool))
-        scale = np.where(np.eye(self.width, dtype=bool)[upper], 1.0, np.sqrt(2))
-        flat = np.empty((len(self.shifts), len(scale)))
+        upper = np.flatnonzero(np.triu(np.ones((self.width, self.width), dtype=bool)))
+        flat = np.empty((len(self.shifts), len(upper)))
         for index, rows in enumerate(map(slice, self.bases.starts, self.bases.starts[1:])):
             basis = self.bases.rows[rows]
-            flat[index] = ((basis.T * self.weights[rows]) @ basis)[upper] * scale
+            flat[index] = ((basis.T * self.weights[rows]) @ basis).take(upper)
+        flat *= np.where(upper % (self.width + 1) == 0, 1.0, np.sqrt(2))  # an entry off the diagonal is two
         return flat
 
 
@@ -150,7 +169,7 @@ def kernel_matrix(a: Logs, b: Logs) -> np.ndarray:
 def balanced_kernel(a: Logs, b: Logs) -> np.ndarray:
     """The log kernel with a matrix's size, its shift, as one more coordinate beside its shape (our variant).
 
-    The plain kernel counts the shift in each of the d directions, and with many features that drowns the shape.
+    The plain kernel counts the shift in each of the d directions, which drowns the shape when d is large.
     """
     return _overlaps(a, b) + np.outer(a.shifts, b.shifts)
 
@@ -170,4 +189,4 @@ def _log_euclidean(a: Logs, b: Logs, overlaps: np.ndarray, i: np.ndarray, j: np.
     shift = a.shifts[i] - b.shifts[j]
     squares = squares_from_products(overlaps, a.sums(2)[i] + b.sums(2)[j])
     squares += shift * (2 * (a.sums()[i] - b.sums()[j]) + a.width * shift)
-    return np.sqrt(squares.clip(0))
+    return np.sqrt(squares.clip(0, out=squares), out=squares)
