@@ -15,6 +15,8 @@ from chmrf_pgm.sets.projections import Affine, kernel_pca
 from chmrf_pgm.support.errors import InputError
 
 BOUNDS = (0.01, 2.0)
+# The Gaussian holds the mean too, so the mean on its own counts for less.
+PRIOR_WEIGHTS = np.array([0.3, 1.0, 1.0])
 
 
 class Statistics(NamedTuple):
@@ -39,13 +41,15 @@ class HERML(SetEmbedding):
     set is named after the training set with the least sum of squared distances.
 
     Args:
-        weights: The weights of the mean, the covariance and the Gaussian in that sum.
+        weights: The weights of the mean, the covariance and the Gaussian in that sum. By default 0.3, 1 and 1,
+            each times the odds that its model alone names a left-out training set correctly.
         slack: As in `ITML`.
         max_iter: The most steps of descent for each metric.
         ridge: The share of a covariance's trace that is added to its diagonal.
         random_state: The seed for sampling pairs, when there are many sets.
 
     Attributes:
+        weights_: The three weights, scaled to a sum of 1.
         objective_: The sum of the three ITML objectives, at the start and after each step.
     """
 
@@ -55,13 +59,14 @@ class HERML(SetEmbedding):
         "scale_": np.ndarray,
         "statistics_": Statistics,
         "projection_": Affine,
+        "weights_": np.ndarray,
         "objective_": np.ndarray,
     }
 
     def __init__(
         self,
         *,
-        weights: tuple[float, float, float] = (0.1, 1.0, 1.0),
+        weights: tuple[float, float, float] | None = None,
         slack: float = 3.0,
         max_iter: int = 100,
         ridge: float = spd.RIDGE,
@@ -77,23 +82,28 @@ class HERML(SetEmbedding):
         """Learn from sets, each an array with a row for each image, and one label for each set."""
         check_positive(slack=self.slack, ridge=self.ridge)
         check_counts(max_iter=self.max_iter)
-        if np.shape(self.weights) != (3,) or not (min(self.weights) >= 0 and 0 < sum(self.weights) < np.inf):
-            raise InputError(
-                f"weights must be three numbers, none negative, not all 0: got {self.weights!r}."
-            )
+        given = np.ones(3) if self.weights is None else np.asarray(self.weights, dtype=float)
+        if given.shape != (3,) or not (given.min() >= 0 and 0 < given.sum() < np.inf):
+            raise InputError(f"weights must be three numbers, none negative, not all 0: got {self.weights}.")
         sets = self._start_fit(sets, labels)
         self.centre_ = np.mean([images.mean(axis=0) for images in sets], axis=0)
         self.scale_ = feature_scale(sets)
         self.statistics_ = self._statistics(sets)
         kernels = self.statistics_.kernels(self.statistics_)
+        spaces = [kernel_pca(kernel) for kernel in kernels]
+        points = [space(kernel) for space, kernel in zip(spaces, kernels, strict=True)]
+        if self.weights is None:
+            given = PRIOR_WEIGHTS * np.array(
+                [_left_out_odds(coordinates, self.codes_) for coordinates in points]
+            )
+        self.weights_ = given / given.sum()
         maps, histories = [], []
-        for kernel, weight in zip(kernels, self.weights, strict=True):
-            coordinates = kernel_pca(kernel)
+        for space, coordinates, weight in zip(spaces, points, self.weights_, strict=True):
             metric = ITML(
                 bounds=BOUNDS, slack=self.slack, max_iter=self.max_iter, random_state=self.random_state
             )
-            metric.fit(coordinates(kernel), self.codes_)
-            maps.append(coordinates.times(np.sqrt(weight) * metric.components_.T))
+            metric.fit(coordinates, self.codes_)
+            maps.append(space.times(np.sqrt(weight) * metric.components_.T))
             histories.append(metric.objective_)
         # Side by side, the three spaces add their squared distances.
         matrices, offsets = zip(*maps, strict=True)
@@ -113,3 +123,17 @@ class HERML(SetEmbedding):
 
     def _embed(self, sets: list[np.ndarray]) -> np.ndarray:
         return self.projection_(np.hstack(self._statistics(sets).kernels(self.statistics_)))
+
+
+def _left_out_odds(points: np.ndarray, codes: np.ndarray) -> float:
+    """Right against wrong answers of ridge regression on uncorrelated coordinates, leaving each set out.
+
+    ITML can part the training sets in any of the spaces, so its own fit does not show which to trust.
+    """
+    indicators, scatter = np.eye(codes.max() + 1)[codes], np.sum(points**2, axis=0)
+    shrunk = points / (scatter + 0.1)  # the mean scatter of a set is 1
+    fitted, leverage = shrunk @ (points.T @ indicators), np.vecdot(shrunk, points)
+    fitted, leverage = fitted + indicators.mean(axis=0), leverage + 1 / len(codes)  # the intercept
+    # Taking away a set's own vote gives its left-out scores, up to a positive factor.
+    right = np.sum((fitted - leverage[:, None] * indicators).argmax(axis=1) == codes)
+    return float((right + 1) / (len(codes) - right + 1))

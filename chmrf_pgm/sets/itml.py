@@ -81,13 +81,13 @@ class ITML(Mahalanobis):
         movable = np.vecdot(gaps, gaps) > 1e-20  # no metric parts two equal samples
         alike = alike[movable]
         # In units of its own bound, every pair is measured against 1.
-        gaps = gaps[movable] / np.sqrt(np.where(alike, self.bounds[0], self.bounds[1]))[:, None]
+        gaps = gaps[movable] / np.sqrt(np.where(alike, *self.bounds))[:, None]
         identity = np.eye(samples.shape[1])
 
         def objective(L: np.ndarray) -> tuple[float, np.ndarray]:
             mapped = gaps @ L.T
             squares = np.vecdot(mapped, mapped)
-            ratio = np.where(alike, np.maximum(squares, 1), np.minimum(squares, 1))  # 1 where the bound holds
+            ratio: np.ndarray = np.where(alike == (squares > 1), squares, 1.0)  # 1 where the bound holds
             divergence = np.vdot(L, L) - 2 * np.linalg.slogdet(L).logabsdet - len(L)
             value = divergence + self.slack * np.sum(ratio - np.log(ratio) - 1)
             return value, 2 * (L - np.linalg.inv(L).T + self.slack * (mapped.T * (1 - 1 / ratio)) @ gaps)

@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from chmrf_pgm.sets.inputs import check_counts, check_positive, check_size
 from chmrf_pgm.sets.labels import Labels, number_labels
@@ -13,7 +14,7 @@ from chmrf_pgm.sets.neighbours import nearest_by_class
 from chmrf_pgm.sets.stacks import squared_distances
 from chmrf_pgm.support.errors import InputError
 
-BLOCK_ENTRIES = 2**20
+BLOCK_ENTRIES = 2**18
 
 
 class LMNN(Mahalanobis):
@@ -85,16 +86,16 @@ def _loss(
     for first in range(0, len(points), step):
         block = slice(first, first + step)
         squares = squared_distances(points[block], points)
-        to_others = np.where(codes[block, None] == codes, np.inf, squares)
-        weights, rows = np.zeros_like(squares), np.arange(len(squares))
-        for target in targets[block].T:
-            reach = np.where(target >= 0, 1 + squares[rows, target], -np.inf)
-            impostors = to_others < reach[:, None]
-            violations = impostors.sum(axis=1)
-            weights -= push * impostors
-            weights[rows, target] += (target >= 0) + push * violations
-            value += push * violations.sum()
-        value += np.vdot(weights, squares)
-        gradient[block] += 2 * (weights.sum(axis=1)[:, None] * points[block] - weights @ points)
-        gradient += 2 * (weights.sum(axis=0)[:, None] * points - weights.T @ points[block])
+        rows, own = np.arange(len(squares)), targets[block]
+        reach = np.where(own >= 0, 1 + squares[rows[:, None], own], -np.inf)
+        # Few samples of other classes come within reach, so list those and leave the rest.
+        near, other = np.nonzero((squares < reach.max(axis=1, keepdims=True)) & (codes[block, None] != codes))
+        violated = squares[near, other, None] < reach[near]
+        pulls = (own >= 0) + push * np.transpose([np.bincount(near, k, len(rows)) for k in violated.T])
+        i, j = np.concatenate([near, rows.repeat(own.shape[1])]), np.concatenate([other, own.clip(0).ravel()])
+        weights = np.concatenate([-push * violated.sum(axis=1), pulls.ravel()])
+        value += push * violated.sum() + weights @ squares[i, j]
+        W = sparse.csr_array((weights, (i, j)), shape=squares.shape)
+        gradient[block] += 2 * (W.sum(axis=1)[:, None] * points[block] - W @ points)
+        gradient += 2 * (W.sum(axis=0)[:, None] * points - W.T @ points[block])
     return value, gradient

@@ -56,6 +56,15 @@ def test_covariance_alone_identifies_and_verifies(model):
     assert_allclose(model.transform(probes[:1]), model.transform(probes)[:1], atol=1e-8)
 
 
+def test_herml_trusts_the_mean_when_covariances_say_nothing():
+    random, labels = np.random.default_rng(0), np.arange(60) % 15
+    centres = random.normal(size=(15, 24))
+    sets = [random.normal(size=(8, 24)) + centres[label] for label in labels]
+    model = HERML().fit(sets[:45], labels[:45])
+    assert model.weights_[0] > 10 * model.weights_[1]
+    assert model.score(sets[45:], labels[45:]) > 0.9
+
+
 def test_the_balanced_kernel_still_sees_size():
     random, labels = np.random.default_rng(0), np.arange(40) % 2
     sets = [random.normal(size=(30, 8)) * (1 + label) for label in labels]
