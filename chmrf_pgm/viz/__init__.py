@@ -1,1 +1,5 @@
-"""."""
+"""Pictures of graphs, runs, messages and constraints. Each function returns a matplotlib figure."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

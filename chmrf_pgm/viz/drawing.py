@@ -1,0 +1,83 @@
+"""`draw_graph`, which picks the most detailed view that stays legible."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from chmrf_pgm.factors.gated_potts import GatedPotts
+from chmrf_pgm.graph.factor_graph import FactorGraph
+from chmrf_pgm.graph.variables import Variables
+from chmrf_pgm.inference.result import Result
+from chmrf_pgm.support.checks import check_count
+from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.viz.layers import draw_layers
+from chmrf_pgm.viz.outline import Knowledge, groups_of, neighbourhood, whole
+from chmrf_pgm.viz.plates import draw_plates
+from chmrf_pgm.viz.sketch import Sketch
+
+View = Literal["auto", "full", "layers", "plates"]
+
+# Limits as (variables, edges between a variable and a factor that joins it to others).
+LEGIBLE_IN_FULL = (64, 240)
+MOST_IN_FULL = (300, 1200)
+NAMED_IN_LAYERS = (24, 130)
+MOST_IN_LAYERS = (4000, 4_000_000)
+MOST_LAYERS = 4
+
+
+def draw_graph(
+    graph: FactorGraph,
+    *,
+    view: View = "auto",
+    around: Variables | str | None = None,
+    depth: int = 1,
+    marginals: Result | Mapping[str, Any] | None = None,
+    assignment: Result | Mapping[str, Any] | None = None,
+    positions: Mapping[str, Any] | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw a factor graph: circles are variables, squares are factors, and evidence is shaded.
+
+    `FactorGraph.draw` calls this. The figure shows itself in a notebook; elsewhere use its ``show()`` or
+    ``savefig(path)``.
+
+    Args:
+        graph: The graph.
+        view: ``"full"`` shows every node, ``"layers"`` gives each block a row, and ``"plates"`` shows one
+            node for each block and group. By default a graph with `GatedPotts` factors, such as a CHMRF, is
+            drawn in layers, and another in full. One too large for its view falls back to plates.
+        around: Zoom in on this variable's neighbourhood, however large the graph is.
+        depth: How many factors away from ``around`` to go.
+        marginals: A result, or its marginals, to show as a ring round each variable.
+        assignment: A result, or states by block, to write in each variable.
+        positions: For the full view, an array of (x, y) for each block, at any scale.
+        ax: Axes to draw on, in place of a new figure.
+    """
+    if view not in get_args(View):
+        raise InputError(f"view must be one of {get_args(View)}, but is {view!r}.")
+    check_count("depth", depth)
+    known = Knowledge(graph, marginals, assignment)
+    if around is not None:
+        return Sketch(neighbourhood(graph, around, depth), known, positions=positions).draw(ax)
+    if view == "plates" or not 0 < graph._size <= MOST_IN_LAYERS[0]:
+        return draw_plates(graph, known, ax)
+
+    is_coupled = any(isinstance(f, GatedPotts) for f in graph.factors) or ("y" in graph and "link" in graph)
+    wants_layers = view == "layers" or (view == "auto" and is_coupled and positions is None)
+    if wants_layers and len(known.blocks) <= MOST_LAYERS:
+        if fits(graph, NAMED_IN_LAYERS):
+            return Sketch(whole(graph), known, in_layers=True).draw(ax)
+        if fits(graph, MOST_IN_LAYERS):
+            return draw_layers(graph, known, ax)
+    elif fits(graph, MOST_IN_FULL if view == "full" or positions is not None else LEGIBLE_IN_FULL):
+        return Sketch(whole(graph), known, positions=positions).draw(ax)
+    return draw_plates(graph, known, ax)
+
+
+def fits(graph: FactorGraph, limits: tuple[int, int]) -> bool:
+    variables, edges = limits
+    if graph._size > variables:
+        return False
+    return sum(t.scopes.size for _, t in groups_of(graph) if t.scopes.size > len(t)) <= edges

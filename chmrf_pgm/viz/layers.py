@@ -1,0 +1,109 @@
+"""The paper's two layers, labels above and links below, for graphs too large to name each variable."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+
+from chmrf_pgm.graph.assignments import FREE
+from chmrf_pgm.graph.factor_graph import FactorGraph
+from chmrf_pgm.graph.terms import GatedTerms, PottsTerms, Terms
+from chmrf_pgm.viz.outline import Knowledge, groups_of
+from chmrf_pgm.viz.sketch import FONT, key
+from chmrf_pgm.viz.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    SHADE,
+    SKY,
+    VERMILION,
+    YELLOW,
+    axes_or_new,
+    colour,
+    plain,
+    shortened,
+)
+
+MOST_LINES = 600  # of one kind; more would merge into a blot
+MOST_KINDS = 12
+SPARE_COLOURS = (GREEN, PURPLE, ORANGE, SKY, YELLOW)
+
+
+def draw_layers(graph: FactorGraph, known: Knowledge, ax: Axes | None) -> Any:
+    blocks = [block for block in known.blocks if len(block.states)]
+    across = np.concatenate([(np.arange(len(b.states)) + 0.5) / len(b.states) for b in blocks])
+    height = np.repeat(-np.arange(len(blocks)), [len(b.states) for b in blocks])
+    points = np.column_stack([across, height])
+    figure, ax = axes_or_new(ax, 11, 2.8 + len(blocks))
+    ax.set_axis_off()
+
+    keys = []
+    for name, pairs, tint in _kinds_of_line(graph, known)[:MOST_KINDS]:
+        shown = pairs[:MOST_LINES]
+        opacity = float(np.clip(6 / np.sqrt(len(shown)), 0.25, 0.9))
+        curves = _curves(points[shown[:, 0]], points[shown[:, 1]], bottom=height.min())
+        ax.add_collection(LineCollection(list(curves), colors=tint, linewidths=0.8, alpha=opacity))
+        part = f" ({len(shown)} of {len(pairs):,} lines)" * (len(shown) < len(pairs))
+        keys.append(Line2D([], [], color=tint, linewidth=2, label=plain(name + part)))
+
+    for row, block in enumerate(blocks):
+        states, is_observed = known.state[block.span], known.observed[block.span] != FREE
+        if block.name in known.marginals:
+            states = known.marginals[block.name].argmax(axis=1)
+        fills = np.where(is_observed, SHADE, ["white" if s == FREE else colour(s) for s in states])
+        diameter = float(np.clip(600 / len(states), 3.5, 13))
+        ax.scatter(
+            across[block.span], height[block.span], s=diameter**2, c=fills, ec=INK, lw=diameter / 16, zorder=3
+        )
+        label = f"{shortened(block.name, 10)}\n× {len(states):,}"
+        ax.text(-0.015, -row, plain(label), ha="right", va="center", size=FONT + 1)
+    ax.margins(y=0.05)
+    ax.set_xlim(-0.1, 1.01)
+    keys += [key("observed", SHADE, "o")] * bool((known.observed != FREE).any())
+    if keys:
+        ax.legend(
+            handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False, fontsize=FONT
+        )
+    return figure
+
+
+def _kinds_of_line(graph: FactorGraph, known: Knowledge) -> list[tuple[str, np.ndarray, str]]:
+    """A name, pairs of variables to join and a colour for each kind. The pairs to keep come first."""
+    kinds, rng = [], np.random.default_rng(0)
+    for number, (name, terms) in enumerate(group for group in groups_of(graph) if _joins(group[1])):
+        name = shortened(name, 24)
+        if isinstance(terms, PottsTerms):
+            order = np.lexsort((rng.random(len(terms)), -np.abs(terms.weights)))
+            pairs, weights = terms.scopes[order], terms.weights[order]
+            kinds.append((f"{name}, attracts", pairs[weights > 0], BLUE))
+            kinds.append((f"{name}, repels", pairs[weights < 0], VERMILION))
+        elif isinstance(terms, GatedTerms):
+            gates = terms.scopes[:, 0]
+            is_open = known.state[gates] == terms.open_states
+            for chosen, title, tint in ((~is_open, name, GREY), (is_open, f"{name}, link made", INK)):
+                # From the gate to each of its two labels.
+                pairs = rng.permutation(terms.scopes[chosen])[:, [0, 1, 0, 2]].reshape(-1, 2)
+                kinds.append((title, pairs, tint))
+        else:
+            members, ends = terms.incidence()
+            pairs = np.column_stack([ends[:-1], ends[1:]])[members[:-1] == members[1:]]
+            kinds.append((name, rng.permutation(np.unique(pairs, axis=0)), SPARE_COLOURS[number % 5]))
+    return [kind for kind in kinds if len(kind[1])]
+
+
+def _joins(terms: Terms) -> bool:
+    return terms.scopes.size > len(terms)
+
+
+def _curves(starts: np.ndarray, ends: np.ndarray, bottom: float) -> np.ndarray:
+    """Straight lines between rows, and within a row arcs that bulge away from the other rows."""
+    turn = np.linspace(0, np.pi, 25)
+    curves = starts[:, None] + (ends - starts)[:, None] * (1 - np.cos(turn))[:, None] / 2
+    bulge = np.where((starts[:, 1] == bottom) & (bottom < 0), -0.75, 1.2) * (starts[:, 1] == ends[:, 1])
+    curves[..., 1] += (bulge * np.abs(ends - starts)[:, 0] ** 0.35)[:, None] * np.sin(turn)
+    return curves
