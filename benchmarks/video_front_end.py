@@ -138,14 +138,15 @@ def decode_and_detect(video: Path, **options: Any) -> None:
 def cost() -> list[dict[str, Any]]:
     import scenedetect  # noqa: F401  Loaded now, because imports are not timed.
 
+    cv2.setNumThreads(1)  # Processor time on one thread, which other programs disturb least.
     rows = []
     for video, (name, options) in itertools.product([ANIMATION, LIVE], DETECTORS.items()):
         seconds = []
-        for job in [decode_and_detect, run] * (3 if name == "yunet" else 1):
-            start = time.perf_counter()
+        for job in (decode_and_detect, run):
+            start = time.process_time()
             job(video, **options)
-            seconds.append(time.perf_counter() - start)
-        alone, whole = min(seconds[::2]), min(seconds[1::2])
+            seconds.append(time.process_time() - start)
+        alone, whole = seconds
         rows.append(
             {
                 "video": video.name,
@@ -171,7 +172,7 @@ def memory() -> list[dict[str, Any]]:
     images = [cv2.resize(capture.read()[1], size, interpolation=cv2.INTER_AREA) for _ in range(270)]
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for name, shown, empty in [("clip", 1, 0), ("then no faces", 1, 19), ("repeated", 20, 0)]:
+        for name, shown, empty in [("clip", 1, 0), ("then no faces", 1, 9), ("repeated", 10, 0)]:
             video = Path(folder, "long.avi")
             writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"mp4v"), 30, size)
             for image in images * shown + [images[0] * 0] * (len(images) * empty):

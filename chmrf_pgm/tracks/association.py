@@ -12,7 +12,7 @@ from chmrf_pgm.support.errors import InputError
 LEAST_OVERLAP = 0.4
 RIVAL_RATIO = 0.45  # A second candidate with this share of the best overlap makes a match doubtful.
 MOST_SCALE_CHANGE = 1.5
-JUMP_OVER_USUAL_STEP = 2.5
+JUMP_OVER_USUAL_STEP = 2.0
 JUMP_OVER_STRANGERS = 0.8
 MOST_IN_A_FRAME = 5000
 
@@ -117,8 +117,11 @@ def _appearance_jumps(
         strangers = _distances(features, order[together], order[together + 1])
     else:  # One face at a time: detections far apart in time stand in.
         strangers = _distances(features, order, np.roll(order, len(order) // 2))
-    limit = max(JUMP_OVER_USUAL_STEP * np.median(steps), JUMP_OVER_STRANGERS * np.median(strangers))
-    return linked[steps > limit]
+    # A lively face takes larger steps than a still one, so its chain's other steps count too.
+    chain = _number_chains(order, previous, 1)[linked]
+    others = (np.bincount(chain, steps)[chain] - steps) / np.maximum(np.bincount(chain)[chain] - 1, 1)
+    is_unusual = steps > JUMP_OVER_USUAL_STEP * np.maximum(others, np.median(steps))
+    return linked[is_unusual & (steps > JUMP_OVER_STRANGERS * np.median(strangers))]
 
 
 def _distances(features: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

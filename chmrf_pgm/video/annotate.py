@@ -21,8 +21,13 @@ from chmrf_pgm.video.opencv import cv2, quiet
 CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG", ".webm": "VP80"}
 LONGEST_CAPTION = 60
 NOBODY = (128, 128, 128)
-# The strong colours of the map first, then their pale partners.
-PALETTE = [tuple(colormaps["tab20"](i, bytes=True)[2::-1]) for i in [*range(0, 20, 2), *range(1, 20, 2)]]
+# The strong colours of the map first, then their pale partners, without its two greys. In BGR order.
+PALETTE = [
+    tuple(colormaps["tab20"](2 * hue + pale, bytes=True)[2::-1])
+    for pale in (0, 1)
+    for hue in range(10)
+    if hue != 7
+]
 
 
 def annotate(

@@ -17,7 +17,7 @@ _centres = (np.arange(CELLS) + 0.5) * SIDE / CELLS
 _cell_share = np.maximum(1 - np.abs(np.arange(SIDE) + 0.5 - _centres[:, None]) * CELLS / SIDE, 0)
 CELL_WEIGHTS = np.kron(_cell_share, _cell_share).astype(np.float32)  # (cells, pixels)
 
-# --- Colours: regions of a small portrait, measured in face heights from the middle of the face.
+# --- Colours: regions of a small portrait, measured in face heights from the middle of the head.
 PORTRAIT, PIXELS_A_FACE, PORTRAIT_MIDDLE = (20, 34), 12, 0.55
 _x, _y = np.meshgrid(*((np.arange(length) + 0.5 - length / 2) / PIXELS_A_FACE for length in PORTRAIT))
 _x, _y = _x.ravel(), _y.ravel() + PORTRAIT_MIDDLE
@@ -28,17 +28,19 @@ REGIONS = {
     "collar": (0.8, 0.45, 0.25, 0.8),
     "chest": (1.4, 0.65, 0.45, 1.0),
 }
-REGION_MASKS = np.array(
-    [
-        np.maximum(1 - ((_x / wide) ** 2 + ((_y - y) / high) ** 2) ** 2 / 2, 0)
-        for y, wide, high, _ in REGIONS.values()
-    ],
-    dtype=np.float32,
-)
 REGION_WEIGHTS = np.array([[weight] for *_, weight in REGIONS.values()])
-EDGE_WEIGHT = 1.0
 
-# Brightness and tint are binned apart, so that a change of lighting spoils only half of the evidence.
+
+def _oval(x: np.ndarray, region: str) -> np.ndarray:
+    """The soft mask of a region, over the portrait's pixels, which lie ``x`` to the right of its axis."""
+    y, wide, high, _ = REGIONS[region]
+    return np.maximum(1 - ((x / wide) ** 2 + ((_y - y) / high) ** 2) ** 2 / 2, 0).astype(np.float32)
+
+
+REGION_MASKS = np.array([_oval(_x, region) for region in REGIONS])
+
+# Brightness and tint are binned apart, so that a change of lighting spoils only part of the evidence.
+BRIGHTNESS_SHARE = 0.6  # Against 1 for the tint.
 BRIGHTNESS_BINS = np.linspace(0.1, 0.9, 6, dtype=np.float32)
 _hues = np.exp(2j * np.pi * np.arange(12) / 12)
 _tints = np.concatenate([[0], 0.16 * _hues[::2], 0.36 * _hues])  # Grey, six pale hues, twelve strong ones.
@@ -59,8 +61,7 @@ class Appearance:
         if not len(faces):
             return np.empty((0, self.dimensions), dtype=np.float32)
         edges = edge_histograms(np.array([upright_face(image, points) for points in faces.landmarks]))
-        colours = colour_histograms(image, faces.box)
-        return np.hstack([EDGE_WEIGHT * edges, colours], dtype=np.float32)
+        return np.hstack([edges, colour_histograms(image, faces)], dtype=np.float32)
 
 
 def upright_face(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
@@ -89,27 +90,35 @@ def edge_histograms(patches: np.ndarray) -> np.ndarray:
     return np.sqrt(shares.reshape(len(grey), -1) / (CELLS * CELLS // 2))
 
 
-def colour_histograms(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+def colour_histograms(image: np.ndarray, faces: Faces) -> np.ndarray:
     """Soft histograms of brightness and tint in each region around each face."""
-    middles, heights = boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 3:]
+    middles, heights = faces.box[:, :2] + faces.box[:, 2:] / 2, faces.box[:, 3:]
+    # When a head turns, its hair and body lie behind the face, on the side away from the nose.
+    turn = np.clip(1.2 * (faces.landmarks[:, 2, :1] - middles[:, :1]) / heights, -0.45, 0.45)
+    middles[:, :1] -= turn * heights
     portraits = [
         cut_out(image, window((x, y + PORTRAIT_MIDDLE * height), height / PIXELS_A_FACE, PORTRAIT), PORTRAIT)
         for (x, y), (height,) in zip(middles, heights, strict=True)
     ]
-    bgr = np.reshape(portraits, (len(boxes), -1, 3)).transpose(0, 2, 1).astype(np.float32, order="C") / 255
+    bgr = np.reshape(portraits, (len(faces), -1, 3)).transpose(0, 2, 1).astype(np.float32, order="C") / 255
     total = bgr.sum(axis=1, keepdims=True)
     brightness = np.sqrt(total / 3)
     tint = OPPONENT_AXES @ bgr / (total + 0.15)  # The constant draws dark pixels, mostly noise, towards grey.
     tint_distance = (tint[:, :1] - TINT_BINS[:, :1]) ** 2 + (tint[:, 1:] - TINT_BINS[:, 1:]) ** 2
     bins = np.hstack(
-        [_soft_bins((brightness - BRIGHTNESS_BINS[:, None]) ** 2, 0.1), _soft_bins(tint_distance, 0.075)]
+        [
+            BRIGHTNESS_SHARE * _soft_bins((brightness - BRIGHTNESS_BINS[:, None]) ** 2, 0.1),
+            _soft_bins(tint_distance, 0.075),
+        ]
     )
     # Where a close-up leaves a whole region out of the frame, the frame's edge stands in for it.
     x, y = middles[:, :1] + heights * _x, middles[:, 1:] + heights * _y
     seen = (x >= 0) & (x <= image.shape[1]) & (y >= 0) & (y <= image.shape[0])
-    masks = REGION_MASKS * np.where(seen, np.float32(1), np.float32(0.02))[:, None]
+    masks = np.tile(REGION_MASKS, (len(faces), 1, 1))
+    masks[:, 0] = _oval(_x - turn, "skin")
+    masks *= np.where(seen, np.float32(1), np.float32(0.02))[:, None]
     counts = masks @ bins.transpose(0, 2, 1)
-    return (REGION_WEIGHTS * np.sqrt(counts / counts.sum(axis=2, keepdims=True))).reshape(len(boxes), -1)
+    return (REGION_WEIGHTS * np.sqrt(counts / counts.sum(axis=2, keepdims=True))).reshape(len(faces), -1)
 
 
 def _soft_bins(squared_distance: np.ndarray, width: float) -> np.ndarray:

@@ -72,7 +72,9 @@ def shrink(image: np.ndarray, longest_side: int) -> tuple[np.ndarray, float]:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA), scale
 
 
-def window(centre: np.ndarray, step: float, size: tuple[int, int], angle: float = 0.0) -> np.ndarray:
+def window(
+    centre: np.ndarray | tuple[float, float], step: float, size: tuple[int, int], angle: float = 0.0
+) -> np.ndarray:
     """The 2 x 3 map from a patch of ``size`` (width, height) to the picture, ``step`` pixels to its one."""
     cos, sin = step * np.cos(angle), step * np.sin(angle)
     x, y = size[0] / 2, size[1] / 2

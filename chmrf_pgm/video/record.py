@@ -66,9 +66,8 @@ def read_record(folder: PathLike) -> VideoRecord:
             arrays["tracklet"], unpack(arrays["jpeg"], arrays["jpeg_size"]), strict=True
         ):
             thumbnails.setdefault(int(tracklet), []).append(jpeg)
-        return VideoRecord(
-            **details | {"settings": Settings(**details["settings"]), "thumbnails": thumbnails}
-        )
+        details["settings"] = Settings(**details["settings"])
+        return VideoRecord(**details, thumbnails=thumbnails)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}). Run the video again.") from error
 

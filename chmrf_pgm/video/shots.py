@@ -19,6 +19,7 @@ def mark_cuts(images: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, bool]]
     """Yield each image, and whether it opens a new shot. Only a window of images is held."""
     scenedetect = require("scenedetect", "video")
     detector = scenedetect.AdaptiveDetector(
+        adaptive_threshold=2.4,  # Low, since a false cut only ends a tracklet, and a missed one mixes two.
         window_width=WINDOW,
         min_scene_len=1,
         min_content_val=9.0,
