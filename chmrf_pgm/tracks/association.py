@@ -114,14 +114,15 @@ def _appearance_jumps(
     steps = _distances(features, linked, previous[linked])
     together = np.flatnonzero(np.diff(frames[order]) == 0)
     if len(together):
-        strangers = _distances(features, order[together], order[together + 1])
-    else:  # One face at a time: detections far apart in time stand in.
-        strangers = _distances(features, order, np.roll(order, len(order) // 2))
+        strangers = np.median(_distances(features, order[together], order[together + 1]))
+    else:  # One face at a time: the least alike of detections far apart in time stand in.
+        strangers = np.quantile(_distances(features, order, np.roll(order, len(order) // 2)), 0.9)
     # A lively face takes larger steps than a still one, so its chain's other steps count too.
     chain = _number_chains(order, previous, 1)[linked]
     others = (np.bincount(chain, steps)[chain] - steps) / np.maximum(np.bincount(chain)[chain] - 1, 1)
     is_unusual = steps > JUMP_OVER_USUAL_STEP * np.maximum(others, np.median(steps))
-    return linked[is_unusual & (steps > JUMP_OVER_STRANGERS * np.median(strangers))]
+    rounding_error = 1e-5 * np.linalg.norm(features[order[0]].astype(float))
+    return linked[is_unusual & (steps > JUMP_OVER_STRANGERS * strangers + rounding_error)]
 
 
 def _distances(features: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
