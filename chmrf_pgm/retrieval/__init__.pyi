@@ -1,0 +1,4 @@
+from .dph import DPH
+from .dsh import DSH
+
+__all__ = ["DPH", "DSH"]
