@@ -1,3 +1,17 @@
-from .uai import read_uai
+from .answers import Answer, read_answer, write_answer
+from .networkx import to_networkx
+from .pgmpy import from_pgmpy, to_pgmpy
+from .uai import read_evidence, read_uai, write_evidence, write_uai
 
-__all__ = ["read_uai"]
+__all__ = [
+    "Answer",
+    "from_pgmpy",
+    "read_answer",
+    "read_evidence",
+    "read_uai",
+    "to_networkx",
+    "to_pgmpy",
+    "write_answer",
+    "write_evidence",
+    "write_uai",
+]

@@ -1,21 +1,24 @@
 """Models and evidence in the format of the UAI inference competitions."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from chmrf_pgm.factors.table import Table
+from chmrf_pgm.graph.assignments import FREE
 from chmrf_pgm.graph.factor_graph import FactorGraph
 from chmrf_pgm.graph.terms import MOST_TABLE_ENTRIES
-from chmrf_pgm.interop.words import Words
-from chmrf_pgm.support.files import PathLike
+from chmrf_pgm.interop.plain import Plain, plain_tables, table_of_logs
+from chmrf_pgm.interop.words import Words, plain_value
+from chmrf_pgm.support.checks import check_count
+from chmrf_pgm.support.files import PathLike, whole_file, whole_files
 
 MOST_STATES = 2**26  # the number of variables times their largest state count
 MOST_AXES = 32
+LARGEST_LOG = 600.0  # e^709 is the largest float
+MOST_CONSTANTS = 1000
 
 
 def read_uai(path: PathLike, evidence: PathLike | Mapping[int, int] | None = None) -> FactorGraph:
@@ -64,10 +67,48 @@ def read_evidence(path: PathLike) -> dict[int, int]:
     return _read_evidence(path, None)
 
 
-def table_of_logs(scope: Any, logs: np.ndarray, name: str | None = None) -> Table:
-    """A `Table` of scores that are known to be logs, however much they may look like probabilities."""
-    with warnings.catch_warnings(action="ignore"):
-        return Table(scope, logs, name=name)
+def write_uai(graph: FactorGraph, path: PathLike) -> None:
+    """Write a MARKOV model to ``path``, and its evidence, even if that is empty, to ``path`` + ``".evid"``.
+
+    Variables are numbered across blocks in the order they were made, and every factor becomes a table. Read
+    back with its evidence, the model has the same distribution and log Z, however extreme the scores.
+
+    Raises:
+        InputError: The tables would hold more than 2^24 values in all.
+    """
+    tables = _within_range(plain_tables(graph, "write_uai"), graph._states()[0])
+    states, path = graph._states(), Path(path)
+    with whole_files(path.parent) as scratch:
+        with (scratch / path.name).open("w", encoding="utf-8") as stream:
+            print(
+                "MARKOV", len(states), " ".join(map(str, states.tolist())), len(tables), sep="\n", file=stream
+            )
+            stream.writelines(" ".join(map(str, [len(scope), *scope])) + "\n" for scope, _ in tables)
+            for _, logs in tables:
+                stream.write(f"\n{logs.size}\n{' '.join(map(plain_value, logs.ravel().tolist()))}\n")
+        observed = graph._observed().tolist()
+        write_evidence({v: k for v, k in enumerate(observed) if k != FREE}, scratch / f"{path.name}.evid")
+
+
+def write_evidence(evidence: Mapping[int, int], path: PathLike) -> None:
+    """Write a mapping from variable to state as an evidence file."""
+    numbers = [len(evidence), *(number for pair in evidence.items() for number in pair)]
+    for number in numbers:
+        check_count("Each variable and state of the evidence", number, least=0)
+    with whole_file(path) as scratch:
+        scratch.write_text(" ".join(map(str, numbers)) + "\n", encoding="utf-8")
+
+
+def _within_range(tables: list[Plain], first_states: int) -> list[Plain]:
+    """Scale each table that a float could not hold, and give Z its share back as constants on variable 0."""
+    scaled, offset = [], 0.0
+    for scope, logs in tables:
+        peak = float(logs.max())
+        shift = peak if not scope or LARGEST_LOG < abs(peak) < np.inf else 0.0
+        scaled += [(scope, logs - shift)] if scope else []
+        offset += shift
+    pieces = math.ceil(min(abs(offset) / LARGEST_LOG, MOST_CONSTANTS))
+    return scaled + [((0,), np.full(first_states, offset / pieces)) for _ in range(pieces)]
 
 
 def _read_scopes(words: Words, count: int) -> list[list[int]]:

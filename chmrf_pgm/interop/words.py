@@ -1,5 +1,6 @@
 """A UAI file is words between white space. This reads them in turn, and says where a bad one is."""
 
+import contextlib
 import itertools
 import math
 import re
@@ -68,6 +69,14 @@ class Words:
     def whole_numbers(self, count: int, what: str, least: int = 0, most: float = math.inf) -> list[int]:
         self.at = self.skip(count, what)
         return [self.whole_number(f"each of {what}", least, most) for _ in range(count)]
+
+    def number(self, what: str, least: float = -math.inf, most: float = math.inf) -> float:
+        word = self.word(what)
+        with contextlib.suppress(ValueError):
+            if least <= float(word) <= most:
+                return float(word)
+        span = "" if most == math.inf else f" from {least:.0f} to {most:.0f}"
+        raise self.error(f"{what} must be a number{span}, but is {word[:40]!r}.")
 
     def logs(self, places: np.ndarray) -> np.ndarray:
         """The natural logs of the numbers at ``places``, even of those beyond the range of a float."""

@@ -1,0 +1,53 @@
+"""``chmrf solve``"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+UaiTask = StrEnum("UaiTask", {"PR": "PR", "MAR": "MAR", "MAP": "MAP"})
+
+
+def solve(
+    model: Annotated[Path, typer.Argument(help="A MARKOV or BAYES model in the UAI format.")],
+    task: Annotated[
+        UaiTask,
+        typer.Option(
+            case_sensitive=False, help="PR is log10 Z, MAR the marginals, MAP the best joint state."
+        ),
+    ],
+    evidence: Annotated[
+        Path | None, typer.Option(help="An evidence file. By default none is applied.")
+    ] = None,
+    engine: Annotated[
+        str | None,
+        typer.Option(
+            help="Such as junction-tree, belief-propagation, gibbs or annealing. By default the answer is "
+            "exact if that is within reach."
+        ),
+    ] = None,
+    seconds: Annotated[float | None, typer.Option(min=0, help="A time limit for the engine.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The seed for engines that draw at random.")] = 0,
+) -> None:
+    """Solve a UAI model, and print the answer in the UAI result format."""
+    from chmrf_pgm.inference.driver import infer
+    from chmrf_pgm.interop.answers import TASKS, answer_text
+    from chmrf_pgm.interop.uai import read_uai
+
+    graph = read_uai(model, evidence)
+    result = infer(graph, engine, task=TASKS[task], seconds=seconds, seed=seed)
+    typer.echo(answer_text(graph, result, task))
+
+    details = [f"{result.seconds:.3g} s"]
+    if task == "PR" and not result.exact:
+        details.append(str(result.log_z_kind))
+    if task == "MAP":
+        details.append(f"score {result.score:.6f}")
+    if result.stopped:
+        details.append(f"stopped by {result.stopped}")
+    elif result.converged is False:
+        details.append("not converged")
+    typer.echo(
+        f"{result.engine}: {'exact' if result.exact else 'approximate'} ({', '.join(details)})", err=True
+    )
