@@ -76,9 +76,11 @@ def one_split(name: str, settings: dict[str, str]) -> str:
     data = eth80()
     train, test = (take(data, part) for part in split(data[1], seed=0))
     model = getattr(library, name)(**settings)
+    before = time.process_time()
     seconds, _ = timed(lambda: model.fit(*train).predict(test[0]))
+    busy = time.process_time() - before
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return f"| `{model!r}` | {seconds:.1f} | {peak / 1e9:.2f} |"
+    return f"| `{model!r}` | {seconds:.1f} | {busy:.1f} | {peak / 1e9:.2f} |"
 
 
 def learners() -> None:
@@ -88,7 +90,7 @@ def learners() -> None:
     if not (DATA / "sets" / "eth80.npz").is_file():
         print("The learners are skipped: they need sets/eth80.npz in ../shared/data, beside the checkout.")
         return
-    print("| Fit and predict one ETH-80 split | Seconds | Peak memory, GB |\n|---|---|---|")
+    print("| Fit and predict one ETH-80 split | Seconds | CPU seconds | Peak memory, GB |\n|---|---|---|---|")
     for learner in LEARNERS:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             print(pool.apply(one_split, learner), flush=True)

@@ -18,6 +18,7 @@ from chmrf_pgm.support.progress import progress_bar
 CHUNK = 16
 LIKE_NEIGHBOURS = 20
 UNLIKE_NEIGHBOURS = 5
+_ADAM = optax.scale_by_adam()
 
 
 class Batch(NamedTuple):
@@ -110,8 +111,8 @@ def _step(
     value, gradient = jax.value_and_grad(lambda w: loss(log_covariances(w[0], batch, ridge), w[1], target))(
         weights
     )
-    updates, state = optax.adam(rate).update(gradient, state)
-    return optax.apply_updates(weights, updates), state, value
+    uphill, state = _ADAM.update(gradient, state)
+    return jax.tree.map(lambda w, direction: w - rate * direction, weights, uphill), state, value
 
 
 def train(
@@ -128,8 +129,8 @@ def train(
     # The graph is frozen at the start. If it followed the network, weights would fade as pairs move apart.
     target = indicators if loss == "softmax" else signed_adjacency(network.describe(sets, ridge), codes)
     head = np.zeros((len(network.output.offset) ** 2, indicators.shape[1]))
-    weights, batch, goal = jax.tree.map(jnp.asarray, ((network, head), Batch.of(sets), target))
-    state, history = optax.adam(rate).init(weights), []
+    weights, batch, goal = jax.device_put(((network, head), Batch.of(sets), target))
+    state, history = jax.jit(_ADAM.init)(weights), []
     function = softmax_loss if loss == "softmax" else graph_loss
     with progress_bar("Training DCRL", steps) as report:
         for done in range(steps + 1):

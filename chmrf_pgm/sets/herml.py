@@ -41,8 +41,8 @@ class HERML(SetEmbedding):
     set is named after the training set with the least sum of squared distances.
 
     Args:
-        weights: The weights of the mean, the covariance and the Gaussian in that sum. By default 0.3, 1 and 1,
-            each times the odds that its model alone names a left-out training set correctly.
+        weights: The weights of the mean, the covariance and the Gaussian in that sum. By default 0.3, 1 and
+            1, each times the odds that its model alone names a left-out training set correctly.
         slack: As in `ITML`.
         max_iter: The most steps of descent for each metric.
         ridge: The share of a covariance's trace that is added to its diagonal.
