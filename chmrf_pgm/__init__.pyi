@@ -1,4 +1,4 @@
-from . import interop, models, retrieval, sets, tracks, video, viz
+from . import interop, retrieval, sets, tracks, video, viz
 from .factors.cardinality import Cardinality
 from .factors.custom import Factor
 from .factors.function import factor
@@ -36,6 +36,8 @@ from .models.chmrf import CHMRF
 from .models.fit import Fit
 from .models.hints import Hints, read_hints
 from .models.lattices import grid_edges
+from .models.paper.options import PaperOptions
+from .models.weights import Weights
 from .support.errors import ImpossibleError, InputError, Refusal
 from .tracks.files import read_tracklets
 from .tracks.scores import score_tracks
@@ -69,6 +71,7 @@ __all__ = [
     "JunctionTree",
     "Learned",
     "MeanField",
+    "PaperOptions",
     "Param",
     "Potts",
     "Problem",
@@ -79,6 +82,7 @@ __all__ = [
     "Tracklets",
     "Unary",
     "Variables",
+    "Weights",
     "check_engine",
     "check_factor",
     "compare",
@@ -88,7 +92,6 @@ __all__ = [
     "infer",
     "interop",
     "learn",
-    "models",
     "read_hints",
     "read_tracklets",
     "read_uai",

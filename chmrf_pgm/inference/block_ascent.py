@@ -24,12 +24,12 @@ class BlockAscent(Engine):
 
     Args:
         engines: The engine for each block, by name, as in ``{"y": pgm.GroupMoves(), "link":
-            pgm.Hungarian()}``. A tuple of names is solved together. Any other block gets `Hungarian`,
+            pgm.Hungarian()}``. A tuple of names is solved together. Any other block, and one given ``None``, gets `Hungarian`,
             `GroupMoves` or `ICM`, whichever takes it first.
         rounds: The most passes over the blocks.
     """
 
-    engines: Mapping[Any, Engine | str] = field(default_factory=dict)
+    engines: Mapping[Any, Engine | str | None] = field(default_factory=dict)
     _: KW_ONLY
     rounds: int = 20
     tasks = ("map",)
@@ -58,13 +58,15 @@ class BlockAscent(Engine):
                 return
 
     def _plan(self, problem: Problem) -> list[tuple[tuple[str, ...], list[Engine]]]:
-        blocks = problem.graph._blocks
+        blocks, fallbacks = problem.graph._blocks, [as_engine(name) for name in FALLBACKS]
         plan = [
-            ((key,) if isinstance(key, str) else tuple(key), [as_engine(e)])
-            for key, e in self.engines.items()
+            (
+                (key,) if isinstance(key, str) else tuple(key),
+                fallbacks if engine is None else [as_engine(engine)],
+            )
+            for key, engine in self.engines.items()
         ]
         named = {find_block(blocks, name).name for names, _ in plan for name in names}
-        fallbacks = [as_engine(name) for name in FALLBACKS]
         return [*plan, *(((name,), fallbacks) for name in blocks if name not in named)] or [((), fallbacks)]
 
 

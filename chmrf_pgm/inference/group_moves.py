@@ -15,7 +15,7 @@ from chmrf_pgm.inference.chain import Chain
 from chmrf_pgm.inference.coarsening import coarsen
 from chmrf_pgm.inference.engine import Engine, Estimate, refuse_wide_functions
 from chmrf_pgm.inference.problem import Problem
-from chmrf_pgm.inference.relabelling import Groups, improve_groups, merge_and_split
+from chmrf_pgm.inference.relabelling import Groups, improve_groups, make_room, merge_and_split
 from chmrf_pgm.support.checks import check_count
 
 # A level of the hierarchy is tried when it has at most this share of the groups of the level before.
@@ -59,18 +59,15 @@ class GroupMoves(Engine):
 def _one_round(chain: Chain) -> int:
     graph, at = chain.adjacency, chain.position
     moves = chain.sweep(temperature=0.0)
-    levels = hierarchy(chain)
+    levels, room = hierarchy(chain), make_room(chain.problem.size, len(chain.scratch))
     # Large groups go first: once they are placed, small ones correct the details.
     for groups in reversed(levels):
-        moves += improve_groups(graph, at, groups, len(chain.scratch))
+        moves += improve_groups(graph, at, groups, room)
     if moves or not levels:
         return moves
     labels = levels[-1]
     for source, target in _cheapest_merges(graph, at.state, labels):
-        if any(
-            merge_and_split(graph, at, labels, source, target, groups, len(chain.scratch))
-            for groups in levels[::-1]
-        ):
+        if any(merge_and_split(graph, at, labels, source, target, groups, room) for groups in levels[::-1]):
             return 1
     return 0
 

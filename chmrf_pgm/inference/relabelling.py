@@ -26,6 +26,18 @@ class Groups(NamedTuple):
     fresh: np.ndarray
 
 
+class Room(NamedTuple):
+    """Working arrays: a score for each label, two ranks for each, and a mark for each group."""
+
+    scores: np.ndarray
+    ranks: np.ndarray
+    moved: np.ndarray
+
+
+def make_room(variables: int, labels: int) -> Room:
+    return Room(np.empty(labels), np.empty((2, labels)), np.zeros(variables, dtype=bool))
+
+
 @kernel
 def relabel(
     graph: Adjacency, at: Position, members: np.ndarray, label: int, log: Log, scratch: np.ndarray
@@ -117,61 +129,53 @@ def _worst_clash(graph: Adjacency, at: Position, groups: Groups, log: Log, moved
 
 
 @kernel
-def _move_and_evict(
-    graph: Adjacency,
-    at: Position,
-    groups: Groups,
-    group: int,
-    label: int,
-    longest: int,
-    moved: np.ndarray,
-    scratch: np.ndarray,
-    ranks: np.ndarray,
-) -> bool:
-    """Move a group, then the group it now clashes with most, and so on. Keeps the best beginning of that
-    chain.
+def move_and_evict(
+    graph: Adjacency, at: Position, groups: Groups, group: int, label: int, longest: int, log: Log, room: Room
+) -> float:
+    """Move a group, then the group it now clashes with most, and so on, at most ``longest`` in all.
 
-    With two labels, this swaps them along the repulsive edges: a Kempe chain.
+    With two labels, this swaps them along the repulsive edges: a Kempe chain. The best beginning of the chain is
+    left made, and its gain is returned, which may be negative.
     """
-    log = [(0, 0) for _ in range(0)]
-    gain, broken, best_gain, best_length = 0.0, 0, LEAST_GAIN, 0
-    chain = []
+    gain, broken, best_gain, best_length = 0.0, 0, -np.inf, 0
+    chain = [0 for _ in range(0)]
     while label >= 0:
         chain.append(group)
-        moved[group] = True
+        room.moved[group] = True
         members = groups.members[groups.start[group] : groups.start[group + 1]]
-        more_gain, more_broken = relabel(graph, at, members, label, log, scratch)
+        more_gain, more_broken = relabel(graph, at, members, label, log, room.scores)
         gain, broken = gain + more_gain, broken + more_broken
         if broken <= 0 and gain > best_gain:
             best_gain, best_length = gain, len(log)
-        group = _worst_clash(graph, at, groups, log, moved) if len(chain) < longest else -1
-        label = rank_labels(graph, at, groups, group, scratch, ranks)[0] if group >= 0 else -1
-    undo(graph, at, log, best_length)
+        group = _worst_clash(graph, at, groups, log, room.moved) if len(chain) < longest else -1
+        label = rank_labels(graph, at, groups, group, room.scores, room.ranks)[0] if group >= 0 else -1
+    undo(graph, at, log, np.int64(best_length))
     for group in chain:
-        moved[group] = False
-    return best_length > 0
+        room.moved[group] = False
+    return best_gain
 
 
 @kernel
-def improve_groups(graph: Adjacency, at: Position, groups: Groups, widest: int) -> int:
+def improve_groups(graph: Adjacency, at: Position, groups: Groups, room: Room) -> int:
     """Offer each fresh group its best other label, and then a swap. Returns how many moves were kept."""
-    scratch, ranks = np.empty(widest), np.empty((2, widest))
-    moved, kept = np.zeros(len(groups.start), np.bool_), 0
+    log, kept = [(0, 0) for _ in range(0)], 0
     for group in groups.fresh:
-        best, wanted = rank_labels(graph, at, groups, group, scratch, ranks)
+        best, wanted = rank_labels(graph, at, groups, group, room.scores, room.ranks)
         for label, longest in ((best, 1), (wanted, LONGEST_SWAP)):
-            if _move_and_evict(graph, at, groups, group, label, longest, moved, scratch, ranks):
+            if move_and_evict(graph, at, groups, group, label, longest, log, room) > LEAST_GAIN:
                 kept += 1
+                log.clear()
                 break
+            undo(graph, at, log, np.int64(0))
     return kept
 
 
 @kernel
 def merge_and_split(
-    graph: Adjacency, at: Position, labels: Groups, source: int, target: int, groups: Groups, widest: int
+    graph: Adjacency, at: Position, labels: Groups, source: int, target: int, groups: Groups, room: Room
 ) -> bool:
     """Empty one label into another, and give it to the group that gains most by leaving its own."""
-    scratch, ranks = np.empty(widest), np.empty((2, widest))
+    scratch, ranks = room.scores, room.ranks
     log = [(0, 0) for _ in range(0)]
     merged = labels.members[labels.start[source] : labels.start[source + 1]]
     freed = at.state[merged[0]]
@@ -191,5 +195,5 @@ def merge_and_split(
         more_gain, more_broken = relabel(graph, at, members, freed, log, scratch)
         if broken + more_broken <= 0 and gain + more_gain > LEAST_GAIN:
             return True
-    undo(graph, at, log, 0)
+    undo(graph, at, log, np.int64(0))
     return False

@@ -17,9 +17,13 @@ class Solution:
         assignment: States for every block. ``"y"`` and ``"link"`` have one for each tracklet.
         candidates: What the states of ``"link"`` mean.
         diagnostics: Plain numbers, text and lists, for ``result.json``.
+        people: Each tracklet's person, or -1 for nobody, where that is not simply its state of ``"y"``.
+        names: The people that a gallery has named.
     """
 
     graph: FactorGraph
     assignment: dict[str, np.ndarray]
     candidates: Candidates
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    people: np.ndarray | None = None
+    names: dict[int, str] = field(default_factory=dict)

@@ -1,0 +1,40 @@
+"""``chmrf fit``"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chmrf_pgm.cli import options
+
+
+def fit(
+    tracks: Annotated[Path, typer.Argument(help="A tracks file (.npz or CSV), or a MOTChallenge file.")],
+    out: options.Out,
+    people: options.People = None,
+    method: options.Method = "joint",
+    engine: options.EngineName = None,
+    seed: options.Seed = 0,
+    hints: options.HintsFile = None,
+    set_metric: options.SetMetric = "nearest",
+    metric_learning: options.MetricLearning = "whitening",
+    weights: options.WeightsFile = None,
+    nobody: options.Nobody = False,
+    tune: options.Tune = False,
+    doubt: options.Doubt = True,
+    features: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Features kept beside the tracks.")
+    ] = None,
+    fps: Annotated[
+        float | None, typer.Option(help="Frames a second, if the file does not say. By default 25.")
+    ] = None,
+) -> None:
+    """Cluster tracklets into people, and link them into tracks."""
+    from chmrf_pgm.tracks.files import read_tracklets
+
+    model = options.make_model(people, method, engine, set_metric, metric_learning, weights, nobody, tune)
+    result = model.fit(read_tracklets(tracks, features=features, fps=fps), seed=seed, hints=hints)
+    if result.diagnostics["interrupted"]:
+        raise KeyboardInterrupt
+    result.save(out, doubt=doubt)
+    typer.echo(options.summary(result, out))

@@ -1,0 +1,214 @@
+"""The answer of the CHMRF, and what can be asked of it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, is_dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from chmrf_pgm.models.hints import Hints, Knowledge, read_hints, tracklet_number
+from chmrf_pgm.models.links import END, tracks_of
+from chmrf_pgm.models.solution import Solution
+from chmrf_pgm.support.checks import check_count
+from chmrf_pgm.support.files import PathLike
+from chmrf_pgm.tracks.tracklets import Tracklets
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from chmrf_pgm.models.chmrf import CHMRF
+    from chmrf_pgm.models.doubt import Doubt
+
+
+class Fit:
+    """Who is who, as found by `CHMRF.fit`.
+
+    Arrays have one entry for each tracklet, in the order of ``tracklets.ids``. To get one for each face, index them
+    by ``tracklets.index``. Probabilities are worked out when first asked for.
+
+    Attributes:
+        tracklets: The input.
+        labels: Each tracklet's person, or -1 for nobody.
+        tracks: Each tracklet's track.
+        successors: The place of the tracklet that follows each in its track, or -1.
+        n_people: How many people were found.
+        names: The name of each person that hints or a gallery have named.
+        graph: The graph that was solved.
+        assignment: The states of that graph's blocks.
+        score: The graph's score for them.
+        diagnostics: What ``result.json`` reports, such as the ``"next_choices"`` for the number of people.
+        notes: Cautions about the answer, in sentences.
+    """
+
+    def __init__(
+        self,
+        model: "CHMRF",
+        tracklets: Tracklets,
+        solution: Solution,
+        hints: Hints,
+        knowledge: Knowledge,
+        gallery: Mapping[str, Any] | None,
+        run: dict[str, Any],
+    ) -> None:
+        self._model, self._solution, self._hints, self._gallery = model, solution, hints, gallery
+        self._knowledge, self._seed = knowledge, run.pop("seed")
+        self.tracklets, self.graph, self.assignment = tracklets, solution.graph, solution.assignment
+        self.labels = self.assignment["y"].copy() if solution.people is None else solution.people
+        self.successors = solution.candidates.successors(self.assignment["link"])
+        self.tracks = tracks_of(self.successors)
+        self.score = self.graph.score(self.assignment)
+        present = set(self.labels.tolist()) - {-1}
+        self.n_people = len(present)
+        hinted = {int(self.labels[number]): name for number, name in knowledge.names.items()}
+        from_gallery = {
+            person: name for person, name in solution.names.items() if name not in hinted.values()
+        }
+        self.names = {
+            person: name for person, name in sorted({**from_gallery, **hinted}.items()) if person in present
+        }
+
+        first, second = self.labels[tracklets.overlaps].T
+        self.diagnostics = {
+            "faces": tracklets.n_faces,
+            "tracklets": len(tracklets),
+            "tracks": len(np.unique(self.tracks)),
+            "people": self.n_people,
+            "nobody": int((self.labels == -1).sum()),
+            "overlap_violations": int(((first == second) & (first >= 0)).sum()),
+            "score": self.score,
+            **solution.diagnostics,
+            **run,
+        }
+        self.notes = tuple(self._notes())
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """The probability that each tracklet's person is right."""
+        return self._doubt.person
+
+    @property
+    def link_probabilities(self) -> np.ndarray:
+        """The probability that each tracklet's successor, or the end of its track, is right."""
+        return self._doubt.link
+
+    def link_matrix(self) -> csr_array:
+        """The paper's O, sparse: 1 from each tracklet to its successor, or on the diagonal where a track ends."""
+        own = np.arange(len(self.tracklets))
+        columns = np.where(self.successors == END, own, self.successors)
+        return csr_array((np.ones(len(own), dtype=np.int8), (own, columns)), shape=(len(own), len(own)))
+
+    def explain(self, tracklet: Any, *, link: bool = False, instead: Any = None) -> "pd.DataFrame":
+        """The factors that decided a tracklet's person, or its link, over the next best choice.
+
+        Args:
+            tracklet: A tracklet's id.
+            link: Whether to explain its successor, and not its person.
+            instead: The choice to compare with: a person, or for a link a tracklet's id or ``"end"``.
+
+        Returns:
+            A row for each factor that differs: its name, the ``tracklets`` it joins, and its ``margin`` in favour
+            of the choice made. The margins add up to the whole score's. ``attrs`` has ``"chosen"`` and
+            ``"instead"``.
+        """
+        from chmrf_pgm.models.explanation import explain
+
+        return explain(
+            self, self._solution, tracklet_number(self.tracklets, tracklet, "explain"), link, instead
+        )
+
+    def questions(self, count: int = 10) -> "pd.DataFrame":
+        """The pairs of tracklets most worth asking a person about, best first.
+
+        Returns:
+            The ids ``tracklet`` and ``other``, whether the fit has them as the ``same`` person, and the ``faces``
+            that an answer is expected to mend.
+        """
+        from chmrf_pgm.models.questions import rank_questions
+
+        check_count("count", count, least=0)
+        return rank_questions(self._doubt, self.labels, self.tracklets, self._knowledge, count)
+
+    def refit(self, hints: Hints | PathLike) -> "Fit":
+        """Fit again with these hints added to the earlier ones, starting from this answer."""
+        hints = hints if isinstance(hints, Hints) else read_hints(hints)
+        return self._model.fit(
+            self.tracklets, seed=self._seed, hints=self._hints + hints, gallery=self._gallery, start=self
+        )
+
+    def to_frame(self, *, doubt: bool = True) -> "pd.DataFrame":
+        """The table of ``faces.csv``: a row for each face, in the input's order. ``doubt`` adds the probabilities."""
+        from chmrf_pgm.models.outputs import faces_table
+
+        return faces_table(self, doubt)
+
+    def save(self, folder: PathLike, *, doubt: bool = True) -> None:
+        """Write ``faces.csv``, ``result.json`` and ``timeline.png`` into ``folder``, all or none."""
+        from chmrf_pgm.models.outputs import write_outputs
+        from chmrf_pgm.support.files import whole_files
+
+        with whole_files(folder) as scratch:
+            write_outputs(self, scratch, doubt=doubt)
+
+    def draw(self, ax: Any = None) -> Any:
+        """Draw who is on screen when, and return the matplotlib figure."""
+        from chmrf_pgm.viz.timeline import draw_timeline
+
+        return draw_timeline(self, ax)
+
+    def __repr__(self) -> str:
+        counts = self.diagnostics
+        head = (
+            f"Fit of the CHMRF ({self._model.method}): {counts['tracklets']:,} tracklets, {counts['tracks']:,} tracks, "
+            f"{self.n_people:,} {'person' if self.n_people == 1 else 'people'}, score {self.score:.6g}"
+        )
+        return "\n".join([head, *(f"  note: {note}" for note in self.notes)])
+
+    @cached_property
+    def _doubt(self) -> "Doubt":
+        from chmrf_pgm.models.doubt import measure_doubt
+
+        return measure_doubt(self._solution, self.tracklets, self._seed)
+
+    def _settings(self) -> dict[str, Any]:
+        """The model's arguments as plain values."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return [plain(item) for item in value]
+            if hasattr(value, "run"):
+                return value.name
+            if is_dataclass(value) and not isinstance(value, type):
+                return asdict(value)
+            return getattr(value, "__name__", type(value).__name__) if callable(value) else value
+
+        settings = {name: plain(value) for name, value in vars(self._model).items()}
+        return {
+            **settings,
+            "seed": self._seed,
+            "hints": len(self._hints),
+            "gallery": list(map(str, self._gallery or ())),
+        }
+
+    def _notes(self) -> list[str]:
+        notes, given, tracklets = [], self._model.n_people, self.tracklets
+        clashes = self.diagnostics["overlap_violations"]
+        if tracklets.feature is None and len(tracklets):
+            outcome = (
+                "each track is a person" if given is None else "which tracks share a person is arbitrary"
+            )
+            notes.append(f"There are no features, so tracklets are linked on motion alone, and {outcome}.")
+        if given is not None and tracklets.most_in_frame > given and clashes:
+            notes.append(
+                f"One frame has {tracklets.most_in_frame} faces, more than the {given} people given, so "
+                f"{clashes} pairs of tracklets that share a frame also share a person. Allow more people, or nobody."
+            )
+        elif clashes:
+            notes.append(f"{clashes} pairs of tracklets that share a frame also share a person.")
+        if len(broken := self._knowledge.broken_by(self.assignment["y"])):
+            a, b = tracklets.ids[broken[0]].tolist()
+            notes.append(f"{len(broken)} hints were not met, such as that on {a} and {b}. Allow more people.")
+        if self.diagnostics["interrupted"]:
+            notes.append("The fit was interrupted, and this is its answer so far.")
+        return notes

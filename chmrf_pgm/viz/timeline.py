@@ -1,0 +1,54 @@
+"""Who is on screen when: a row for each person, a bar for each tracklet, and a line for each link."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+
+from chmrf_pgm.viz.style import GREY, INK, SHADE, axes_or_new, colour, plain, shortened, tidy
+
+if TYPE_CHECKING:
+    from chmrf_pgm.models.fit import Fit
+
+MOST_NAMED_ROWS = 40
+MOST_CUTS = 200
+
+
+def draw_timeline(fit: "Fit", ax: Axes | None = None, *, colours: np.ndarray | None = None) -> Any:
+    """Draw a fit. ``colours`` gives each tracklet a number to be coloured by, such as its true identity."""
+    tracklets = fit.tracklets
+    # Nobody, whose label is -1, gets the last row.
+    people, row = np.unique(np.where(fit.labels < 0, np.inf, fit.labels), return_inverse=True)
+    figure, ax = axes_or_new(ax, 10, np.clip(1.2 + 0.3 * len(people), 2.0, 10.0))
+    began = tracklets.seconds[tracklets.order[tracklets.starts[:-1]]]
+    ended = tracklets.seconds[tracklets.order[tracklets.starts[1:] - 1]] + 1 / tracklets.fps
+
+    cuts = np.unique(tracklets.first_shot[np.argsort(began)], return_index=True)[1]
+    if 1 < len(cuts) <= MOST_CUTS:
+        at = np.sort(np.sort(began)[cuts])[1:]
+        ax.vlines(at, -0.6, len(people) - 0.4, color=SHADE, linewidth=0.8, zorder=0)
+
+    corners = np.stack(
+        [np.stack([began, began, ended, ended], 1), row[:, None] + [-0.32, 0.32, 0.32, -0.32]], axis=2
+    )
+    fills = [
+        GREY if number < 0 else colour(number) for number in (fit.labels if colours is None else colours)
+    ]
+    ax.add_collection(PolyCollection(list(corners), facecolors=fills, edgecolors=fills, linewidths=0.3))
+    source = np.flatnonzero(fit.successors >= 0)
+    target = fit.successors[source]
+    links = np.column_stack([ended[source], row[source], began[target], row[target]]).reshape(-1, 2, 2)
+    ax.add_collection(LineCollection(list(links), colors=INK, linewidths=1.4))
+
+    named = np.arange(0, len(people), 1 + len(people) // (MOST_NAMED_ROWS + 1))
+    titles = ["nobody" if np.isinf(p) else fit.names.get(int(p), f"person {int(p)}") for p in people[named]]
+    ax.set_yticks(named, [plain(shortened(title, 24)) for title in titles])
+    ax.autoscale(axis="x")
+    ax.set(ylim=(max(len(people), 1) - 0.4, -0.6), xlabel="seconds")
+    title = (
+        "Bars are tracklets, black lines are links, and grey lines are cuts" if len(people) else "No faces"
+    )
+    ax.set_title(title, loc="left", fontsize=10)
+    tidy(ax)
+    return figure
