@@ -11,10 +11,10 @@ import numpy as np
 
 from chmrf_pgm.graph.factor_graph import MOST_LINES, FactorGraph
 from chmrf_pgm.graph.params import Param, describe_value
+from chmrf_pgm.inference import junction_tree
 from chmrf_pgm.inference.catalogue import as_engine
 from chmrf_pgm.inference.driver import Seed, _check_arguments
 from chmrf_pgm.inference.engine import Engine
-from chmrf_pgm.inference.enumeration import Enumeration
 from chmrf_pgm.inference.gibbs import Gibbs
 from chmrf_pgm.inference.problem import Problem
 from chmrf_pgm.learning.ascent import Report, adam, quasi_newton, stochastic_em
@@ -24,13 +24,13 @@ from chmrf_pgm.learning.posterior import Posterior
 from chmrf_pgm.learning.pseudo_likelihood import PseudoLikelihood
 from chmrf_pgm.learning.samples import Samples, read_samples
 from chmrf_pgm.support.checks import check_count
-from chmrf_pgm.support.errors import InputError, Refusal
+from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.progress import deferred_interrupt, progress_bar
 
 Method = Literal["likelihood", "pseudo-likelihood"]
 
 STEPS = {"quasi-newton": 500, "adam": 120, "em": 30}
-FEW_ASSIGNMENTS = 2**8
+CHEAP_SECONDS = 0.25  # the estimated cost of one exact step
 JITTER = 0.1
 NOISY_BOUND = 0.01
 
@@ -248,14 +248,8 @@ def _plan(graph: FactorGraph, samples: Samples, method: Any, engine: Any) -> tup
 
 
 def _cheap_exact_engine(graph: FactorGraph) -> Engine | None:
-    problem = Problem(graph)
-    is_tiny = np.log(problem.states[problem.free]).sum() <= np.log(FEW_ASSIGNMENTS)
-    engine = Enumeration()
-    try:
-        engine.check(problem)
-    except Refusal:
-        return None
-    return engine
+    cost = junction_tree.cost(Problem(graph, task="marginals"))
+    return junction_tree.JunctionTree() if cost and cost.seconds <= CHEAP_SECONDS else None
 
 
 def _notes(

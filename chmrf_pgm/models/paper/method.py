@@ -1,7 +1,6 @@
 """Algorithm 1: cluster with the links fixed, link with the labels fixed, and repeat."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +32,7 @@ from chmrf_pgm.tracks.tracklets import Tracklets
 
 # Eq. 21's beta lambda_2 / lambda_1 starts at a tenth of the threshold, and grows as the labels improve.
 FIRST_COUPLING = 0.1 * abs(LOG_XI)
-COUPLING_GROWTH = 1.5
+COUPLING_GROWTH = 1.2
 
 States = dict[str, np.ndarray]
 
@@ -54,18 +53,16 @@ def fit_paper(
     extend: Callable[[FactorGraph], None],
     rng: np.random.Generator,
 ) -> Solution:
-    """Cluster and link by the paper's algorithms.
+    """Cluster and link tracklets that have features, by the paper's algorithms.
 
     No score rises from round to round, since W is rebuilt from the links and the coupling grows. So the rounds
     end when the links repeat, and the one with the highest Eq. 15 is kept.
     """
-    if tracklets.feature is None:  # constraints alone then label the tracks, and cannot improve the links
-        options = replace(options, neighbourhood="c", faces=1, rounds=1)
     model = _model_of(tracklets, n_people, options, extend)
     looks = ingredients_of_looks(model.features, options.neighbourhood)
     start = k_means_labels(model.features, min(n_people, len(tracklets)), rng)
     knobs = Knobs(options.beta, options.gamma, options.epsilon)
-    coupling = FIRST_COUPLING if options.linking and tracklets.feature is not None else 0.0
+    coupling = FIRST_COUPLING * options.linking
     links = _best_states(model.linking_graph(), None, rng)["link"]  # line 1
     best: Round | None = None
     seen, history = [], []
@@ -111,7 +108,8 @@ def _model_of(
             f"and {len(tracklets):,} tracklets give {count:,}. Use the joint method, or PaperOptions(faces=1)."
         )
     rows, _ = tracklets.sample_rows(options.faces)
-    features = np.zeros((count, 1)) if tracklets.feature is None else tracklets.feature[rows].astype(float)
+    assert tracklets.feature is not None
+    features = tracklets.feature[rows].astype(float)
     candidates = find_candidates(tracklets)
     gains = link_gains(tracklets, candidates)
     return Model(
