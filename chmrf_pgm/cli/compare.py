@@ -1,11 +1,12 @@
 """``chmrf compare``"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-TASKS: dict[str, Any] = {"PR": "log_z", "MAR": "marginals", "MAP": "map"}
+from chmrf_pgm.cli.solve import UaiTask
+
 PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -23,19 +24,19 @@ def compare(
         typer.Option(help="The engine to take errors against. By default, exact inference if quick."),
     ] = None,
     task: Annotated[
-        str | None, typer.Option(help="PR, MAR or MAP. By default, all that each engine gives.")
+        UaiTask | None,
+        typer.Option(case_sensitive=False, help="PR, MAR or MAP. By default, all that each engine gives."),
     ] = None,
     seconds: Annotated[float | None, typer.Option(min=0, help="A time limit for each run.")] = None,
     seeds: Annotated[int, typer.Option(min=1, help="How many runs of each engine.")] = 1,
     plot: Annotated[Path | None, typer.Option(help="Draw error against time, as .png, .svg or .pdf.")] = None,
 ) -> None:
     """Run many engines on one model, and print one table."""
-    if task is not None and task.upper() not in TASKS:
-        raise typer.BadParameter(f"use PR, MAR or MAP, not {task!r}", param_hint="--task")
     if plot is not None and plot.suffix.lower() not in PICTURES:
         raise typer.BadParameter(f"end the name with one of {', '.join(PICTURES)}", param_hint="--plot")
 
     import chmrf_pgm as pgm
+    from chmrf_pgm.interop.answers import TASKS
     from chmrf_pgm.support.files import whole_file
 
     table = pgm.compare(
@@ -44,13 +45,10 @@ def compare(
         reference=reference,
         seeds=seeds,
         seconds=seconds,
-        task=task and TASKS[task.upper()],
+        task=None if task is None else TASKS[task],
     )
     typer.echo(repr(table))
     if plot is not None:
-        import matplotlib
-
-        matplotlib.use("Agg")
         figure = table.plot_error()
         with whole_file(plot) as scratch:
             figure.savefig(scratch, dpi=150)

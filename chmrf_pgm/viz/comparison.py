@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 from chmrf_pgm.inference.result import Result
 from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.viz.style import COLOURS, MARKERS, YELLOW, axes_or_new, plain, tidy
 
-# Okabe and Ito's palette, without its yellow, which is faint on white. Markers tell apart any more engines.
-COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"]
-MARKERS = "os^Dv<>P"
+LINE_COLOURS = [colour for colour in COLOURS if colour != YELLOW]  # a thin yellow line is lost on white
 TITLES = {
     "marginals": "largest error of a marginal",
     "log_z": "error of log Z",
@@ -33,27 +31,26 @@ def plot_error(
             f"This comparison has errors to plot for {measured or 'no task'}, not for {task or preferred!r}. "
             "Marginals and log Z need a reference that gives them, as in compare(..., reference=pgm.Gibbs())."
         )
-    if ax is None:
-        ax = plt.subplots(figsize=(7.5, 4), layout="constrained")[1]
+    figure, ax = axes_or_new(ax, 7.5, 4)
     points = history.assign(error=errors[task]).dropna(subset="error")
     for number, (engine, runs) in enumerate(points.groupby("engine", sort=False)):
         for run, (_, line) in enumerate(runs.groupby("seed")):
             ax.plot(
                 line["seconds"],
                 line["error"],
-                color=COLOURS[number % len(COLOURS)],
+                color=LINE_COLOURS[number % len(LINE_COLOURS)],
                 marker=MARKERS[number % len(MARKERS)],
                 markevery=[-1],
                 alpha=0.45 if run else 1.0,
                 clip_on=False,
-                label=None if run else str(engine).replace("$", r"\$"),
+                label=None if run else plain(engine),
             )
     ax.set(xscale="log", xlabel="seconds, without compilation", ylabel=TITLES[task])
     _scale_errors(ax, points["error"].to_numpy())
     ax.grid(alpha=0.25)
-    ax.spines[["top", "right"]].set_visible(False)
+    tidy(ax)
     ax.legend(loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
-    return ax.figure
+    return figure
 
 
 def _errors(history: pd.DataFrame, reference: Result | None) -> pd.DataFrame:

@@ -1,0 +1,98 @@
+"""Time for an engine that plans its work to fit a limit, or shares it among other engines."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numba.core import event
+
+from chmrf_pgm.graph.terms import CallTerms, PottsTerms, TableTerms
+from chmrf_pgm.inference.engine import Engine, Estimate
+from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.support.progress import deferred_interrupt
+
+PLANNED_SHARE = 0.96  # of a time limit; the rest is for setting up and reporting
+SECONDS_PER_STATE, SECONDS_PER_LOOKUP, SECONDS_PER_CALL = 1e-8, 2e-9, 2e-5
+
+_compiling = event.TimingListener()
+event.register("numba:compile", _compiling)
+
+
+def _compiled_seconds() -> float:
+    return _compiling.duration if _compiling.done else 0.0
+
+
+def clock() -> float:
+    """Seconds that stand still while numba compiles, which it does once after installation."""
+    return time.perf_counter() - _compiled_seconds()
+
+
+class Budget:
+    """A span of `clock` time that begins now. With no limit it is infinite, and the clock decides nothing."""
+
+    def __init__(self, seconds: float = math.inf) -> None:
+        self.seconds, self._began = seconds, clock()
+        self.is_limited = seconds < math.inf
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self.seconds - (clock() - self._began))
+
+    @property
+    def spent_share(self) -> float:
+        return min(1.0, (clock() - self._began) / self.seconds) if self.seconds > 0 else 1.0
+
+    def share_done(self, of_plan: float) -> float:
+        """For the progress bar: the share of the time if that is limited, or else of the plan. Never all."""
+        return min(0.999, self.spent_share if self.is_limited else of_plan)
+
+    def part(self, share: float) -> "Budget":
+        """A share of what is left."""
+        return Budget(self.left * share)
+
+
+def planned(problem: Problem, steps: Callable[[Problem, Budget], Iterator[Estimate]]) -> Iterator[Estimate]:
+    """Run ``steps`` on the problem's time limit, which the driver then extends by any time spent compiling."""
+    limit, compiled = problem.seconds, _compiled_seconds()
+    for estimate in steps(problem, Budget() if limit is None else Budget(PLANNED_SHARE * limit)):
+        if limit is not None:
+            problem.seconds = limit + _compiled_seconds() - compiled
+        yield estimate
+
+
+def last_estimate(engine: Engine, problem: Problem, budget: Budget, **changes: Any) -> Estimate:
+    """Run an engine until it ends or the budget does, on the problem with some attributes changed."""
+    problem = copy.copy(problem)
+    vars(problem).update(seconds=budget.left if budget.is_limited else None, **changes)
+    engine.check(problem)
+    with deferred_interrupt() as interrupt:
+        for estimate in engine.run(problem):  # noqa: B007 (only the last one counts)
+            if budget.is_limited and (not budget.left or interrupt.is_set()):
+                break
+    return estimate
+
+
+def value_of(lazy: Any) -> Any:
+    """A field of an `Estimate`, worked out."""
+    return lazy() if callable(lazy) else lazy
+
+
+def sweep_seconds(problem: Problem) -> float:
+    """A rough cost of redrawing every variable once. It needs no clock, so plans made from it repeat."""
+    seconds = SECONDS_PER_STATE * (problem.states[problem.free].sum() + 2 * len(problem.free) + 10)
+    for terms in problem.terms:
+        lookups = terms.scopes.size if isinstance(terms, PottsTerms) else np.sum(problem.states[terms.scopes])
+        seconds += lookups * (SECONDS_PER_CALL if isinstance(terms, CallTerms) else SECONDS_PER_LOOKUP)
+    return float(seconds)
+
+
+def passing_iterations(problem: Problem, seconds: float, most: int) -> int:
+    """How many iterations of belief propagation take roughly so long, but at least ten."""
+    entries = sum(
+        len(terms) * math.prod(terms.weights.shape[1:]) * terms.arity
+        for terms in problem.terms_of(TableTerms)
+    )
+    return int(np.clip(seconds / (3 * sweep_seconds(problem) + SECONDS_PER_LOOKUP * entries), 10, most))
