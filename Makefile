@@ -8,6 +8,11 @@ demo: .venv/.core
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(MAKE) docs
+
+# Building the manual also runs every lesson.
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -157,7 +157,8 @@ class CHMRF:
             return _empty_solution(tracklets)
         engine = None if self.engine is None else as_engine(self.engine)
         if self.method == "joint" or tracklets.feature is None:
-            evidence = gather_evidence(tracklets, self.set_metric, self.metric_learning, rng)
+            coupled = self.weights.coupling > 0 and self.weights.link > 0
+            evidence = gather_evidence(tracklets, self.set_metric, self.metric_learning, rng, coupled=coupled)
             options = JointOptions(
                 n_people=self.n_people,
                 engine=engine,

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 
-from chmrf_pgm.viz.style import GREY, INK, SHADE, axes_or_new, colour, plain, shortened, tidy
+from chmrf_pgm.viz.style import GREY, INK, SHADE, axes_or_new, colour, new_figure, plain, shortened, tidy
 
 if TYPE_CHECKING:
     from chmrf_pgm.models.fit import Fit
@@ -51,4 +51,14 @@ def draw_timeline(fit: "Fit", ax: Axes | None = None, *, colours: np.ndarray | N
     )
     ax.set_title(title, loc="left", fontsize=10)
     tidy(ax)
+    return figure
+
+
+def draw_against_truth(fits: "dict[str, Fit]", truth: np.ndarray) -> Any:
+    """Several fits, one above the other, with each tracklet coloured by who it really is."""
+    figure = new_figure(10, 0.4 + 2.2 * len(fits))
+    for ax, (title, fit) in zip(figure.subplots(len(fits), squeeze=False)[:, 0], fits.items(), strict=True):
+        draw_timeline(fit, ax, colours=truth)
+        ax.set_title(title, loc="left", fontsize=11)
+    figure.suptitle("Bars are tracklets, coloured by who they really are. Black lines are links.", fontsize=10)
     return figure

@@ -72,9 +72,17 @@ class Evidence:
 
 
 def gather_evidence(
-    tracklets: Tracklets, set_metric: SetMetric, metric_learning: str, rng: np.random.Generator
+    tracklets: Tracklets,
+    set_metric: SetMetric,
+    metric_learning: str,
+    rng: np.random.Generator,
+    *,
+    coupled: bool = True,
 ) -> Evidence:
-    """Link cautiously, learn a metric from those tracks, and compare them as sets."""
+    """Link cautiously, learn a metric from those tracks, and compare them as sets.
+
+    Unless ``coupled``, no link reaches the labels, so each tracklet is a set of its own.
+    """
     candidates, features, overlaps = find_candidates(tracklets), tracklets.feature, tracklets.overlaps
     if features is None:
         gains = blind_gains(candidates)
@@ -91,7 +99,7 @@ def gather_evidence(
     candidates, gains = candidates.keep(gains > HOPELESS_GAIN), gains[gains > HOPELESS_GAIN]
 
     successors = best_links(candidates, gains)
-    sure = successors.copy()
+    sure = successors.copy() if coupled else np.full(len(tracklets), END)
     if features is not None:
         sure[
             candidates.source[(successors[candidates.source] == candidates.target) & (gains < SURE_GAIN)]

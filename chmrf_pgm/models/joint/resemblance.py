@@ -29,6 +29,7 @@ class Scale:
     spread: float
     same: float
     people: float
+    is_measured: bool
 
     def evidence(self, squared_distance: np.ndarray) -> np.ndarray:
         similarity = np.maximum(1 - squared_distance / self.stranger_distance, -1.0)
@@ -118,7 +119,8 @@ def _calibrate(sets: list[np.ndarray], strangers: np.ndarray, chance: np.ndarray
     same_distance = float(np.median(within)) if len(within) else 0.0
 
     apart = squared_distances(sets, strangers[:: 1 + len(strangers) // 5000], metric)
-    if len(apart) < FEWEST_STRANGERS:
+    is_measured = len(apart) >= FEWEST_STRANGERS
+    if not is_measured:
         # Too few overlaps: the less alike half of random pairs stands in, unless they are as alike as one track.
         guessed = np.sort(squared_distances(sets, chance[:: 1 + len(chance) // 5000], metric))
         apart = np.concatenate([apart, np.maximum(guessed[len(guessed) // 2 :], 2 * same_distance)])
@@ -130,4 +132,4 @@ def _calibrate(sets: list[np.ndarray], strangers: np.ndarray, chance: np.ndarray
             np.sqrt(np.mean(similarity[similarity >= 0] ** 2)) if (similarity >= 0).any() else 0, 0.1, 0.3
         )
     )
-    return Scale(stranger_distance, spread, same, people=len(sets))
+    return Scale(stranger_distance, spread, same, people=len(sets), is_measured=is_measured)

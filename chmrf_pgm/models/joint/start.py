@@ -17,7 +17,10 @@ NOBODY = -1
 # Large but finite: a mirror or a poster shows one person twice, and K labels may be too few for the overlaps.
 OVERLAP_PENALTY = 1e3
 # A given number of people is an upper bound, but merges below it need this much evidence.
-CLEARLY_SAME = 2.0
+CLEARLY_SAME = 1.5
+CERTAIN = 50.0
+LOWEST_LEVEL = -3.0
+LEVEL_ROOM = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +67,15 @@ def first_people(
         return Start(by_appearance(np.where(real, groups, NOBODY)[tracks], evidence.tracklets.first_frame))
 
     tree = tree if real.all() else merge(real)
-    count = tree.count_above(0.0) if n_people is None else min(n_people, tree.count_above(CLEARLY_SAME))
+    # Where too few overlaps show how alike strangers can be, the number given is the better witness.
+    clearly_same = CLEARLY_SAME if evidence.looks.resemblance.scale.is_measured else CERTAIN
+    count = tree.count_above(0.0) if n_people is None else min(n_people, tree.count_above(clearly_same))
     groups = np.full(len(real), NOBODY)
     groups[real] = tree.cut(count)
     # The graph must agree with that choice: evidence is counted from between the last merge and the next.
     made = len(tree.merges) + 1 - count
     around = np.concatenate([[np.inf], tree.evidence, [-np.inf]])[[made + 1, made]]
-    level = 0.0 if n_people is None else float(np.clip(around, -3.0, CLEARLY_SAME).mean())
+    level = 0.0 if n_people is None else float(np.clip(around, LOWEST_LEVEL, max(around[0], 0.0) + LEVEL_ROOM).mean())
     return Start(
         by_appearance(groups[tracks], evidence.tracklets.first_frame), _next_choices(tree, count), level
     )

@@ -1,0 +1,50 @@
+"""``chmrf demo``"""
+
+from pathlib import Path
+
+import typer
+
+from chmrf_pgm.cli import options
+
+PEOPLE = 5
+
+
+def demo(out: options.Out = Path("demo"), seed: options.Seed = 0) -> None:
+    """Fit a simulated scene by linking alone, by clustering alone, and by the two coupled."""
+    import numpy as np
+
+    from chmrf_pgm.models.chmrf import CHMRF
+    from chmrf_pgm.models.outputs import write_outputs
+    from chmrf_pgm.models.weights import Weights
+    from chmrf_pgm.support.checks import check_count
+    from chmrf_pgm.support.files import whole_files
+    from chmrf_pgm.tracks.scores import score_tracks
+    from chmrf_pgm.tracks.simulator import simulate
+    from chmrf_pgm.viz.timeline import draw_against_truth
+
+    check_count("The seed", seed, least=0)
+    typer.echo("The first run compiles the engines, which takes about half a minute.", err=True)
+    scene = simulate(people=PEOPLE, seed=seed)
+    tracklets, of_face = scene.tracklets, scene.tracklets.index
+    # With no coupling the graph falls into two halves that know nothing of each other.
+    apart = CHMRF(PEOPLE, weights=Weights(coupling=0.0)).fit(tracklets, seed=seed)
+    coupled = CHMRF(PEOPLE).fit(tracklets, seed=seed)
+    if apart.diagnostics["interrupted"] or coupled.diagnostics["interrupted"]:
+        raise KeyboardInterrupt
+
+    lines = [f"{'':18}{'people':>7}{'accuracy':>10}{'tracks':>8}{'fragments':>11}{'ID switches':>13}"]
+    for title, people, tracks in (
+        ("linking alone", apart.tracks, apart.tracks),
+        ("clustering alone", apart.labels, np.arange(len(tracklets))),
+        ("coupled", coupled.labels, coupled.tracks),
+    ):
+        s = score_tracks(scene.identity, people[of_face], track=tracks[of_face], frame=tracklets.frame, shot=tracklets.shot)
+        lines.append(f"{title:18}{len(set(people)):>7}{s['accuracy']:>10.1%}{s['PT']:>8}{s['Frag']:>11}{s['IDS']:>13}")
+
+    with whole_files(out) as scratch:
+        write_outputs(coupled, scratch, doubt=True)
+        tracklets.save(scratch / "scene.npz")
+        np.savetxt(scratch / "scene.truth.txt", scene.identity, fmt="%d")
+        truth = scene.identity[tracklets.order[tracklets.starts[:-1]]]
+        draw_against_truth({"The halves apart": apart, "Coupled": coupled}, truth).savefig(scratch / "coupling.png", dpi=120)
+    typer.echo("\n".join([repr(tracklets), "", repr(coupled.graph), "", *lines, "", options.summary(coupled, out)]))

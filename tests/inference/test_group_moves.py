@@ -1,0 +1,64 @@
+"""Each kind of move, on a case where single changes are stuck."""
+
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+
+import chmrf_pgm as pgm
+from chmrf_pgm.inference.coarsening import coarsen
+
+
+def labels(count, states):
+    graph = pgm.FactorGraph()
+    return graph, graph.variables("y", count, states)
+
+
+def assert_only_group_moves_escape(graph, **start):
+    best = pgm.infer(graph, pgm.Enumeration()).score
+    assert pgm.infer(graph, pgm.ICM(), start=start).score < best - 0.1
+    assert pgm.infer(graph, pgm.GroupMoves(), start=start).score == pytest.approx(best)
+
+
+def test_a_tied_set_moves_for_a_custom_factor():
+    graph, y = labels(5, 3)
+    graph.add(pgm.Potts(y, edges=[[0, 1], [1, 2], [2, 3], [3, 4]], weights=10.0))
+    graph.add(pgm.factor(lambda a: 1.0 if a == 2 else 0.0)(y[2]))
+    assert_only_group_moves_escape(graph, y=[0] * 5)
+
+
+@pytest.mark.parametrize("repulsion", [-50.0, -np.inf])
+def test_two_labels_swap_along_repulsive_edges(repulsion):
+    graph, y = labels(6, 2)
+    graph.add(pgm.Potts(y, edges=[[i, i + 1] for i in range(5)], weights=repulsion))
+    graph.add(pgm.Unary(y[0], [0.0, 2.0]))
+    assert_only_group_moves_escape(graph, y=[0, 1] * 3)
+
+
+def test_two_labels_merge_so_that_a_third_can_split():
+    graph, y = labels(8, 3)
+    pair = np.arange(8) // 2
+    between = np.array([[9, -0.1, -5, -5], [-0.1, 9, -5, -5], [-5, -5, 9, -2], [-5, -5, -2, 9]])
+    graph.add(pgm.Potts(y, matrix=between[pair][:, pair]))
+    assert_only_group_moves_escape(graph, y=[0, 0, 1, 1, 2, 2, 2, 2])
+
+
+def test_a_gate_closes_so_that_a_label_can_leave():
+    graph, y = labels(2, 2)
+    link = graph.variables("link", 1, 2)
+    graph.add(pgm.Unary(y, [[3.0, 0.0], [0.0, 2.0]]), pgm.Unary(link, [0.0, 1.0]))
+    graph.add(pgm.GatedPotts(y, [[0, 1]], gates=link, disagreement=-10.0))
+    assert_only_group_moves_escape(graph, y=[0, 0], link=[1])
+
+
+def test_coarsening_builds_scipys_average_linkage_tree():
+    rng = np.random.default_rng(0)
+    distance = squareform(rng.random(66))
+    edges = np.column_stack(np.triu_indices(12, 1))
+
+    def sets(partitions):
+        return {frozenset(np.flatnonzero(p == g)) for p in partitions for g in p if (p == g).sum() > 1}
+
+    tree = linkage(squareform(distance), "average")
+    expected = sets(fcluster(tree, count, "maxclust") for count in range(1, 12))
+    assert sets(coarsen(12, edges, 1 - distance[tuple(edges.T)], rng)) == expected
