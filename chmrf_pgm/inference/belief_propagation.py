@@ -12,6 +12,7 @@ from chmrf_pgm.inference.engine import Engine, Estimate, refuse, refuse_wide_fun
 from chmrf_pgm.inference.problem import Problem
 from chmrf_pgm.inference.propagation.messages import Messages
 from chmrf_pgm.inference.propagation.passing import LogPassing
+from chmrf_pgm.inference.propagation.products import ProductPassing, suits_products
 from chmrf_pgm.inference.propagation.readout import Readout
 from chmrf_pgm.inference.propagation.wiring import Wiring, is_forest, wire
 from chmrf_pgm.inference.result import rows_by_block
@@ -35,7 +36,8 @@ class BeliefPropagation(Engine):
     Args:
         iterations: The most times that each message is renewed.
         damping: The share of its old value that a message keeps, from 0 to below 1. It calms oscillation, and
-            does not move the fixed points. A tree on the sequential schedule needs none, and gets none.
+            does not move the fixed points. It mixes logs, except on the fast path for large pairwise graphs,
+            which mixes probabilities. A tree on the sequential schedule needs none, and gets none.
         tolerance: Stop once an iteration's relative change is this small. 0 runs every iteration.
         mode: ``"sum-product"`` or ``"max-product"``. ``task="map"`` always uses max-product.
         schedule: ``"parallel"`` renews all messages at once, so news travels one factor an iteration.
@@ -73,9 +75,7 @@ class BeliefPropagation(Engine):
         wiring = wire(problem)
         maximise = self.mode == "max-product" or problem.task == "map"
         solves_tree = self.schedule != "parallel" and is_forest(wiring)
-        sequential = solves_tree or self.schedule == "sequential"
-        messages = _first_messages(problem, wiring)
-        passing = LogPassing(problem, wiring, messages, maximise=maximise, sequential=sequential)
+        passing = _begin(problem, wiring, maximise, sequential=solves_tree or self.schedule == "sequential")
         best = [problem.first_guess()] if maximise and problem.start is not None else []
 
         for iteration in range(1, self.iterations + 1):
@@ -90,7 +90,9 @@ class BeliefPropagation(Engine):
                 marginals=None if maximise else answer.marginals,
                 log_z=None if maximise else answer.log_z,
                 diagnostics=answer.diagnostics,
-                statistics=None if maximise else lambda terms, answer=answer: answer.readout.statistics(terms),
+                statistics=None
+                if maximise
+                else lambda terms, answer=answer: answer.readout.statistics(terms),
                 exact=solves_tree and is_last,
                 converged=settled and is_last,
                 done=iteration / self.iterations,
@@ -100,9 +102,14 @@ class BeliefPropagation(Engine):
                 return
 
 
-def _first_messages(problem: Problem, wiring: Wiring) -> np.ndarray:
+def _begin(problem: Problem, wiring: Wiring, maximise: bool, sequential: bool) -> LogPassing | ProductPassing:
+    """Uniform messages, or those of the warm start, in the fastest form that is safe for this graph."""
     earlier = problem.previous.diagnostics.get("messages") if problem.previous else None
-    return earlier._carried_to(wiring) if isinstance(earlier, Messages) else np.zeros(wiring.first_entry[-1])
+    start = earlier._carried_to(wiring) if isinstance(earlier, Messages) else None
+    if not maximise and not sequential and (graph := suits_products(problem)):
+        return ProductPassing(problem, wiring, graph, start)
+    messages = np.zeros(wiring.first_entry[-1]) if start is None else start
+    return LogPassing(problem, wiring, messages, maximise=maximise, sequential=sequential)
 
 
 @dataclass
@@ -110,7 +117,7 @@ class _Answer:
     """One iteration's answer, of which nothing is worked out unless it is reported."""
 
     problem: Problem
-    passing: LogPassing
+    passing: LogPassing | ProductPassing
     maximise: bool
     solves_tree: bool
     earlier_best: list[np.ndarray]
@@ -138,7 +145,9 @@ class _Answer:
         problem, readout, wiring = self.problem, self.readout, self.passing.wiring
         if self.solves_tree and not self.maximise:
             # The marginals' modes need not be the best joint state, and that costs only one more pass.
-            passing = LogPassing(problem, wiring, np.zeros_like(readout.messages), maximise=True, sequential=True)
+            passing = LogPassing(
+                problem, wiring, np.zeros_like(readout.messages), maximise=True, sequential=True
+            )
             passing.iterate(0.0)
             readout = Readout(problem, wiring, passing.messages)
         found = readout.assignments(backtrack=self.maximise or self.solves_tree or problem.is_hard)

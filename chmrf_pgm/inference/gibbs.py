@@ -2,17 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from chmrf_pgm.inference.chain import NOWHERE, Chain
+from chmrf_pgm.graph.terms import CallTerms
 from chmrf_pgm.inference.engine import Engine, Estimate
 from chmrf_pgm.inference.feasibility import feasible
 from chmrf_pgm.inference.mixing import mixing_diagnostics, trap_notes
+from chmrf_pgm.inference.pairwise import as_pairwise
 from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.inference.sampling.base import Sampler, SiteSampler
+from chmrf_pgm.inference.sampling.coloured import ColouredSampler, lay_out
+from chmrf_pgm.inference.sampling.dense import DenseSampler, coupling_matrix
+from chmrf_pgm.inference.threads import in_parallel
 from chmrf_pgm.support.checks import check_count
 
 UPDATES_PER_STEP = 500_000
+FEWEST_COLOURED_SWEEPS = 25
+FEWEST_FOR_FAST_PATHS = 64  # free variables
 MOST_KEPT_STATES = 2**24  # for diagnostics and statistics, which thin the chain to fit
 SAMPLES_FOR_STATISTICS = 200
 
@@ -46,19 +54,16 @@ class Gibbs(Engine):
         check_count("samples", self.samples, least=0)
 
     def run(self, problem: Problem) -> Iterator[Estimate]:
-        first = problem.chain()
-        chains = [
-            first,
-            *(first.restarted(feasible(problem, problem.random_guess())) for _ in range(1, self.chains)),
-        ]
+        chains = _samplers(problem, self.chains)
         burn_in = self.sweeps // 10 if self.burn_in is None else self.burn_in
         keep_at = self._sweeps_to_keep(problem)
         kept = np.empty(
             (self.chains, len(keep_at), problem.size), np.min_scalar_type(-problem.states.max(initial=1))
         )
-        conditionals = np.zeros(len(problem.unary))
-        best, best_score = first.assignment, first.score()
-        per_step = max(1, min(self.sweeps // 100, UPDATES_PER_STEP // max(len(problem.free), 1)))
+        best, best_score = chains[0].assignment(), chains[0].score()
+        per_step = self._sweeps_per_step(problem, chains[0])
+        # A user's function is called from Python, where threads would only queue, and it may not expect them.
+        work = 0 if problem.terms_of(CallTerms) else self.chains * per_step * len(problem.unary)
         notes = trap_notes(self, problem)
         sweep = -burn_in  # sweeps count from the end of the burn-in
 
@@ -67,7 +72,8 @@ class Gibbs(Engine):
 
         def marginals() -> np.ndarray:
             if sweep <= 0:
-                return problem.softmax(first.all_local_scores())
+                return problem.softmax(problem.chain(chains[0].assignment()).all_local_scores())
+            conditionals = np.sum([chain.conditionals() for chain in chains], axis=0)
             return _with_fixed(problem, conditionals / (sweep * self.chains))
 
         def samples() -> np.ndarray | None:
@@ -76,14 +82,20 @@ class Gibbs(Engine):
                 return None
             return np.concatenate(draws()[:, _evenly(draws().shape[1], wanted) - 1]).astype(np.int64)
 
+        def advance(sweep: int, until: int, number: int) -> float:
+            chain, counts = chains[number], sweep >= 0
+            for place in range(*np.searchsorted(keep_at, [sweep, until], side="right")):
+                chain.sweep(int(keep_at[place]) - sweep, counts=counts)
+                kept[number, place], sweep = chain.assignment(), int(keep_at[place])
+            chain.sweep(until - sweep, counts=counts)
+            return chain.score()
+
         while sweep < self.sweeps:
             until = min(sweep + per_step, 0 if sweep < 0 else self.sweeps)
-            for chain, record in zip(chains, kept, strict=True):
-                _advance(chain, sweep, until, conditionals if sweep >= 0 else NOWHERE, keep_at, record)
+            scores = in_parallel(partial(advance, sweep, until), range(self.chains), work)
             sweep = until
-            scores = [chain.score() for chain in chains]
             if max(scores) > best_score:
-                best, best_score = chains[int(np.argmax(scores))].assignment, max(scores)
+                best, best_score = chains[int(np.argmax(scores))].assignment(), max(scores)
             yield Estimate(
                 assignment=best,
                 marginals=marginals,
@@ -93,6 +105,11 @@ class Gibbs(Engine):
                 watch={"sweep": sweep + burn_in, "score": scores[0]},
                 notes=notes,
             )
+
+    def _sweeps_per_step(self, problem: Problem, chain: Sampler) -> int:
+        """A step ends by scoring, which on a coloured graph costs several sweeps, so those steps are longer."""
+        fewest = min(FEWEST_COLOURED_SWEEPS, self.sweeps // 20) if isinstance(chain, ColouredSampler) else 1
+        return max(1, fewest, min(self.sweeps // 100, UPDATES_PER_STEP // max(len(problem.free), 1)))
 
     def _sweeps_to_keep(self, problem: Problem) -> np.ndarray:
         room = max(4, MOST_KEPT_STATES // (self.chains * max(problem.size, 1)))
@@ -108,13 +125,18 @@ def _evenly(total: int, count: int) -> np.ndarray:
     return np.arange(1, count + 1) * total // max(count, 1)
 
 
-def _advance(
-    chain: Chain, sweep: int, until: int, conditionals: np.ndarray, keep_at: np.ndarray, record: np.ndarray
-) -> None:
-    for place in range(*np.searchsorted(keep_at, [sweep, until], side="right")):
-        chain.sweep(1.0, int(keep_at[place]) - sweep, conditionals)
-        record[place], sweep = chain.position.state, int(keep_at[place])
-    chain.sweep(1.0, until - sweep, conditionals)
+def _samplers(problem: Problem, count: int) -> list[Sampler]:
+    """Chains of the fastest kind that is safe for this graph. They all sample the same distribution."""
+    guesses = [problem.first_guess(), *(problem.random_guess() for _ in range(1, count))]
+    starts = [(feasible(problem, guess), int(problem.rng.integers(2**63))) for guess in guesses]
+    graph = as_pairwise(problem) if len(problem.free) >= FEWEST_FOR_FAST_PATHS else None
+    if graph is None:
+        chain = problem.chain(starts[0][0])
+        return [SiteSampler(chain.restarted(assignment), seed) for assignment, seed in starts]
+    if (matrix := coupling_matrix(problem, graph)) is not None:
+        return [DenseSampler(problem, matrix, *start) for start in starts]
+    layout = lay_out(problem, graph)
+    return [ColouredSampler(problem, layout, *start) for start in starts]
 
 
 def _with_fixed(problem: Problem, marginals: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ def thread_count() -> int:
 
 
 def in_parallel(task: Callable[[Piece], Outcome], pieces: Sequence[Piece], work: int) -> list[Outcome]:
-    """``task`` of each piece. The caller cuts the pieces, so the result cannot depend on the thread count.
+    """``task`` of each piece. No piece may write what another reads, so no result depends on the threads.
 
     No thread outlives the call. Numba's own pool does, and then cannot survive both a fork and two callers.
     """

@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pairwise_graphs import pairwise_graph
 from random_graphs import marginal_error, random_graph
 
 import chmrf_pgm as pgm
 from chmrf_pgm.inference.driver import solve
+from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.inference.propagation.passing import LogPassing
+from chmrf_pgm.inference.propagation.products import ProductPassing, suits_products
+from chmrf_pgm.inference.propagation.wiring import wire
 from chmrf_pgm.models.lattices import grid_edges
 
 seeds = st.integers(0, 10**6)
@@ -38,7 +43,9 @@ def random_tree(seed, values):
         elif kind == 2:
             graph.add(pgm.GatedPotts(x, [scope[1:]], gates=x[scope[0]], disagreement=weights(1)))
         else:
-            graph.add(pgm.Cardinality(x[scope], rng.integers(states[scope]), scores=weights(rng.integers(1, 5))))
+            graph.add(
+                pgm.Cardinality(x[scope], rng.integers(states[scope]), scores=weights(rng.integers(1, 5)))
+            )
     graph.add(pgm.Unary(x[::2], weights(5, states[::2].max())))
     return graph.condition(x={int(v): 0 for v in rng.permutation(9)[: rng.integers(3)]})
 
@@ -83,7 +90,8 @@ def potts_grid(side, states, seed=0, strength=0.5):
 
 
 @pytest.mark.parametrize(
-    "values", [None, [0.0, 1.0], [0.0, 0.0, 1.0, -np.inf], [0.3, -1.0, 800.0, -800.0, -100.0], [0.5, 0, 1, -1e20]]
+    "values",
+    [None, [0.0, 1.0], [0.0, 0.0, 1.0, -np.inf], [0.3, -1.0, 800.0, -800.0, -100.0], [0.5, 0, 1, -1e20]],
 )
 @given(seed=seeds)
 def test_trees_are_solved_exactly_with_ties_zeros_and_extremes(values, seed):
@@ -231,3 +239,60 @@ def test_max_product_gives_max_marginals_and_refuses_marginals():
     assert result.diagnostics["max_marginals"]["x"].tolist() == [[0, -1], [-1, 0]]
     with pytest.raises(pgm.Refusal, match="sum-product"):
         pgm.infer(graph, BP(mode="max-product"), task="marginals")
+
+
+@given(seeds, st.booleans(), st.booleans())
+def test_the_fast_path_keeps_step_with_the_textbook(seed, tables, evidence):
+    graph = pairwise_graph(seed, side=18, tables=tables, evidence=evidence)
+    problem = Problem(graph)
+    wiring = wire(problem)
+    slow = LogPassing(problem, wiring, np.zeros(wiring.first_entry[-1]), maximise=False, sequential=False)
+    fast = ProductPassing(problem, wiring, suits_products(problem), None)
+    for _ in range(3):
+        slow.iterate(0.0)
+        fast.iterate(0.0)
+        assert np.allclose(fast.log_messages(), slow.log_messages())
+        assert np.allclose(problem.softmax(fast.beliefs()), problem.softmax(slow.beliefs()))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_damping_and_schedules_share_a_fixed_point(seed):
+    graph = pairwise_graph(seed, side=10, tables=True, evidence=True)
+    fast, slow = pgm.infer(graph, BP()), pgm.infer(graph, BP(schedule="sequential", damping=0.2))
+    assert fast.converged and slow.converged
+    assert marginal_error(fast, slow) < 1e-7
+    assert fast.log_z == pytest.approx(slow.log_z)
+
+
+@pytest.mark.parametrize("weight", [-11.0, 70.0, -100.0, 800.0, -1e20, -np.inf])
+def test_large_graphs_take_extreme_weights(weight):
+    graph = potts_grid(10, 5)
+    graph.add(
+        pgm.Potts(graph["x"], grid_edges(10, 10)[::3], weight), pgm.Unary(graph["x"][0], [800, 0, 0, 0, 0])
+    )
+    result = pgm.infer(graph, BP(iterations=30))
+    assert result.marginals["x"].sum(axis=1) == pytest.approx(1)
+    assert np.isfinite([result.log_z, result.score]).all()
+
+
+def test_links_and_labels_together_find_the_planted_people():
+    # Twenty people, each seen in three tracklets. Only links and repulsion tell who the later two are.
+    graph, truth, tracklets = pgm.FactorGraph(), np.tile(np.arange(20), 3), np.arange(40)
+    y, link = graph.variables("y", 60, 100), graph.variables("link", 40, 3)
+    successors = np.column_stack([tracklets + 20, tracklets // 20 * 20 + 20 + (tracklets + 1) % 20])
+    gates, choices = link[np.repeat(tracklets, 2)], np.tile([1, 2], 40)
+    graph.add(
+        pgm.Unary(y[:20], 15.0 * np.eye(20, 100)),
+        pgm.Unary(link, [0.0, 9.0, 6.0]),
+        pgm.Potts(y, grid_edges(3, 20)[:57], -100.0),
+        pgm.Cardinality(gates, choices, at_most=1, groups=successors.ravel()),
+        pgm.GatedPotts(
+            y,
+            np.column_stack([gates.indices, successors.ravel()]),
+            gates=gates,
+            open_states=choices,
+            disagreement=-20.0,
+        ),
+    )
+    for task in (None, "map"):
+        assert pgm.infer(graph, BP(), task=task).assignment["y"].tolist() == truth.tolist()

@@ -89,7 +89,9 @@ class Messages:
             raise InputError(f"Name one variable of this graph, such as x[0], and not {variable!r}.")
         found = np.flatnonzero(rows.variable == graph[variable.name][variable.indices].ids[0])
         if not len(found):
-            raise InputError(f"{variable!r} has no messages: it is observed, has one state or is in no factor.")
+            raise InputError(
+                f"{variable!r} has no messages: it is observed, has one state or is in no factor."
+            )
         found = found[np.isin(rows.group[found], groups)]
         members = np.unique(rows.member[found]).tolist()
         found = found if member is None else found[rows.member[found] == member]

@@ -11,12 +11,19 @@ import numpy as np
 from chmrf_pgm.inference.problem import Problem
 from chmrf_pgm.inference.propagation.rules import first_best, part, send, total
 from chmrf_pgm.inference.propagation.wiring import FLOOR, Wiring, breadth_first
-from chmrf_pgm.inference.threads import in_parallel
+from chmrf_pgm.inference.threads import in_parallel, thread_count
 from chmrf_pgm.support.kernels import inner_kernel, kernel
 
-PIECES = 8
 TIE = 1e-9
 MOST_TIES_IN_A_FACTOR = 1000  # each costs a run of the factor's rule
+
+
+Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def scratch_for(graph: Wiring) -> Scratch:
+    """An inbox, an outbox and working space, large enough for any one factor."""
+    return np.empty(graph.widest), np.empty(graph.widest), np.empty(graph.workspace)
 
 
 class Tally(NamedTuple):
@@ -46,15 +53,16 @@ class LogPassing:
             outward = breadth_first(wiring)[0]
             self.pieces = [np.concatenate([outward[::-1], outward])]
         else:
-            self.pieces = np.array_split(np.arange(len(wiring.kind)), PIECES if len(messages) > 10_000 else 1)
+            self.pieces = np.array_split(
+                np.arange(len(wiring.kind)), max(1, min(len(messages) // 4096, 8 * thread_count()))
+            )
 
     def iterate(self, damping: float) -> float:
         """Update every message, and return the largest change."""
 
         def update_piece(factors: np.ndarray) -> float:
-            return update(
-                self.wiring, self.messages, self.tally, factors, self.maximise, damping, self.sequential
-            )
+            rule = self.maximise, damping, self.sequential
+            return update(self.wiring, self.messages, self.tally, factors, *rule, scratch_for(self.wiring))
 
         change = max(in_parallel(update_piece, self.pieces, work=10 * len(self.messages)))
         self.tally = tally_of(self.wiring, self.messages)
@@ -106,7 +114,7 @@ def receive(graph: Wiring, messages: np.ndarray, tally: Tally, factor: int, inbo
             inbox[entry - origin] = -np.inf if tally.vetoes[entry + shift] > is_veto else others
 
 
-@kernel
+@inner_kernel
 def update(
     graph: Wiring,
     messages: np.ndarray,
@@ -115,12 +123,13 @@ def update(
     maximise: bool,
     damping: float,
     sequential: bool,
+    scratch: Scratch,
 ) -> float:
     """Renew these factors' messages, and return the largest change, relative to the size of its log.
 
     If ``sequential``, each factor hears the ones before it. Otherwise all hear the last iteration.
     """
-    inbox, outbox, work = np.empty(graph.widest), np.empty(graph.widest), np.empty(graph.workspace)
+    inbox, outbox, work = scratch
     change = 0.0
     for factor in factors:
         receive(graph, messages, tally, factor, inbox)
@@ -143,36 +152,49 @@ def update(
     return change
 
 
-@kernel
+@inner_kernel
 def factor_totals(
-    graph: Wiring, messages: np.ndarray, tally: Tally, first: int, last: int, counts: np.ndarray
-) -> np.ndarray:
-    """log Z_f for a range of factors: the log of the sum over x of exp(f(x) + Σ_v m_{v→f}(x_v)).
+    graph: Wiring,
+    messages: np.ndarray,
+    tally: Tally,
+    first: int,
+    totals: np.ndarray,
+    counts: np.ndarray,
+    scratch: Scratch,
+) -> None:
+    """Fill in log Z_f from one factor on: the log of the sum over x of exp(f(x) + Σ_v m_{v→f}(x_v)).
 
     For factors that count, ``counts`` may have a row each, to be given that sum for each count, without f.
     """
-    inbox, outbox, work = np.empty(graph.widest), np.empty(graph.widest), np.empty(graph.workspace)
-    totals = np.empty(last - first)
-    for factor in range(first, last):
+    inbox, outbox, work = scratch
+    maximise = np.bool_(False)  # a literal False would have numba compile all the rules once more
+    for factor in range(first, first + len(totals)):
         receive(graph, messages, tally, factor, inbox)
-        send(graph, factor, False, inbox, outbox, work)
+        send(graph, factor, maximise, inbox, outbox, work)
         slot = graph.first_slot[factor]
-        totals[factor - first] = total(inbox[part(graph, factor, slot)], outbox, False)
+        totals[factor - first] = total(inbox[part(graph, factor, slot)], outbox, maximise)
         last_row = (graph.first_slot[factor + 1] - slot) * (graph.top[factor] + 3)
         for count in range(counts.shape[1]):
             counts[factor - first, count] = work[last_row + count]
-    return totals
 
 
-@kernel
-def decode(graph: Wiring, messages: np.ndarray, tally: Tally, order: np.ndarray, state: np.ndarray) -> None:
+@inner_kernel
+def decode(
+    graph: Wiring,
+    messages: np.ndarray,
+    tally: Tally,
+    order: np.ndarray,
+    state: np.ndarray,
+    decided: np.ndarray,
+    scratch: Scratch,
+) -> None:
     """Backtrack: each factor in turn picks its best joint state that keeps the choices made before it.
 
     On a tree with max-product messages, and factors in order from the root, that is a best assignment even
     where states tie. The best state of each belief alone can mix two optima into something forbidden.
     """
-    inbox, outbox, work = np.empty(graph.widest), np.empty(graph.widest), np.empty(graph.workspace)
-    decided = np.zeros(len(state), np.bool_)
+    inbox, outbox, work = scratch
+    maximise = np.bool_(True)  # as in factor_totals
     for factor in order:
         slots = range(graph.first_slot[factor], graph.first_slot[factor + 1])
         receive(graph, messages, tally, factor, inbox)
@@ -186,7 +208,7 @@ def decode(graph: Wiring, messages: np.ndarray, tally: Tally, order: np.ndarray,
                     undecided += 1
             if not undecided:
                 break
-            send(graph, factor, True, inbox, outbox, work)
+            send(graph, factor, maximise, inbox, outbox, work)
             # A state that wins outright is in every optimum. Of the ties, only one can be broken at a time.
             tie_broken = False
             for slot in slots:

@@ -8,7 +8,7 @@ import numpy as np
 from chmrf_pgm.graph.terms import CountTerms, GatedTerms, PottsTerms, TableTerms, Terms
 from chmrf_pgm.inference.adjacency import firsts
 from chmrf_pgm.inference.problem import Problem
-from chmrf_pgm.inference.propagation.passing import Tally, decode, factor_totals, tally_of
+from chmrf_pgm.inference.propagation.passing import Tally, decode, factor_totals, scratch_for, tally_of
 from chmrf_pgm.inference.propagation.wiring import Wiring, breadth_first
 from chmrf_pgm.inference.threads import in_parallel
 
@@ -34,7 +34,7 @@ class Readout:
         problem, wiring, tally = self.problem, self.wiring, self.tally
         half, count = len(wiring.kind) // 2, len(wiring.kind)
         of_factors = in_parallel(
-            lambda ends: factor_totals(wiring, self.messages, tally, *ends, NO_COUNTS).sum(),
+            lambda ends: self._log_z_of_factors(*ends).sum(),
             [(0, half), (half, count)],
             work=10 * len(self.messages),
         )
@@ -50,14 +50,15 @@ class Readout:
         if not backtrack and nearly_best.sum() == problem.size:
             return [modes]
         decoded = modes.copy()
-        decode(self.wiring, self.messages, self.tally, breadth_first(self.wiring)[0], decoded)
+        order, decided = breadth_first(self.wiring)[0], np.zeros(problem.size, bool)
+        decode(self.wiring, self.messages, self.tally, order, decoded, decided, scratch_for(self.wiring))
         return [decoded, modes]
 
     def statistics(self, terms: Terms) -> np.ndarray:
         """The probability that each weight is on, under the factors' beliefs b_f ∝ exp(f + Σ_v m_{v→f})."""
         terms, first = self._find(terms)
         counts = np.empty(terms.weights.shape) if isinstance(terms, CountTerms) else NO_COUNTS
-        log_z = factor_totals(self.wiring, self.messages, self.tally, first, first + len(terms), counts)
+        log_z = self._log_z_of_factors(first, first + len(terms), counts)
         if isinstance(terms, CountTerms):
             return np.exp(counts + terms.weights - log_z[:, None])
 
@@ -78,6 +79,11 @@ class Readout:
         differ = np.logaddexp(_below(left, right), _below(right, left))
         gates = self._cavities(slots, terms.open_states.max() + 1)
         return np.exp(terms.weights + gates[np.arange(len(terms)), terms.open_states] + differ - log_z)
+
+    def _log_z_of_factors(self, first: int, last: int, counts: np.ndarray = NO_COUNTS) -> np.ndarray:
+        totals = np.empty(last - first)
+        factor_totals(self.wiring, self.messages, self.tally, first, totals, counts, scratch_for(self.wiring))
+        return totals
 
     def _cavities(self, slots: np.ndarray, width: int) -> np.ndarray:
         """The messages m_{v→f} of some slots, one a row, padded with -inf."""

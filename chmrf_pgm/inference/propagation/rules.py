@@ -62,7 +62,10 @@ def send(
     if kind == POTTS:
         weight = graph.weights[graph.first_weight[factor]]
         for end in range(2):
-            source, target = inbox[part(graph, factor, slot + end)], outbox[part(graph, factor, slot + 1 - end)]
+            source, target = (
+                inbox[part(graph, factor, slot + end)],
+                outbox[part(graph, factor, slot + 1 - end)],
+            )
             _agreement_rule(source, weight, 0.0, maximise, target)
     elif kind == GATED:
         _gated_rule(graph, factor, maximise, inbox, outbox)

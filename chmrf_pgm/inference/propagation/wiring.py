@@ -129,7 +129,9 @@ def _floored(scores: np.ndarray) -> np.ndarray:
 
 
 def _sizes(terms: Terms) -> np.ndarray:
-    return np.diff(terms.starts) if isinstance(terms, CountTerms) else np.full(len(terms), terms.scopes.shape[1])
+    return (
+        np.diff(terms.starts) if isinstance(terms, CountTerms) else np.full(len(terms), terms.scopes.shape[1])
+    )
 
 
 def _first_weights(terms: Terms, first: int) -> np.ndarray:

@@ -1,0 +1,37 @@
+"""Our side of the race: whole `pgm.infer` calls, on a graph that is already built."""
+
+from collections.abc import Callable
+
+import numpy as np
+from racecourse import DAMPING, ITERATIONS, SWEEPS, Model, run
+
+import chmrf_pgm as pgm
+
+
+def timed(model: Model, engine: pgm.Engine) -> Callable[[], np.ndarray]:
+    graph = pgm.FactorGraph()
+    x = graph.variables("x", *model.cost.shape)
+    graph.add(pgm.Unary(x, -model.cost), pgm.Potts(x, edges=model.edges, weights=model.penalty))
+
+    def call() -> np.ndarray:
+        result = pgm.infer(graph, engine, progress=False)
+        return (result.marginals or result.assignment or {})["x"]
+
+    return call
+
+
+def belief_propagation(iterations: int) -> pgm.Engine:
+    return pgm.BeliefPropagation(iterations=iterations, damping=DAMPING, tolerance=0)
+
+
+if __name__ == "__main__":
+    run(
+        {
+            "bp": lambda model: timed(model, belief_propagation(ITERATIONS)),
+            "start": lambda model: timed(model, belief_propagation(10)),
+            "gibbs": lambda model: timed(
+                model, pgm.Gibbs(sweeps=SWEEPS - SWEEPS // 10, burn_in=SWEEPS // 10)
+            ),
+            "cut": lambda model: timed(model, pgm.GraphCut()),
+        }
+    )

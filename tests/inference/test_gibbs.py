@@ -1,0 +1,88 @@
+"""Gibbs's fast samplers against exact answers."""
+
+import numpy as np
+import pytest
+from pairwise_graphs import pairwise_graph
+from random_graphs import marginal_error
+from scipy.special import comb, softmax
+
+import chmrf_pgm as pgm
+from chmrf_pgm.inference.gibbs import _samplers
+from chmrf_pgm.inference.pairwise import as_pairwise
+from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.inference.sampling.base import SiteSampler
+from chmrf_pgm.inference.sampling.coloured import ColouredSampler, lay_out
+from chmrf_pgm.inference.sampling.dense import DenseSampler
+from chmrf_pgm.models.lattices import grid_edges
+
+
+def sampler_of(graph):
+    return _samplers(Problem(graph), 1)[0]
+
+
+@pytest.mark.parametrize(("tables", "evidence"), [(False, False), (True, True)])
+def test_the_coloured_sampler_finds_the_exact_marginals(tables, evidence):
+    graph = pairwise_graph(1, side=6, tables=tables, evidence=evidence)
+    graph.add(pgm.Potts(graph.variables("y", 300, 4), grid_edges(1, 300), 1.0))
+    graph.add(pgm.Unary(graph["y"][::7], [1.0, 0.0, -1.0, -800.0]))
+    assert isinstance(sampler_of(graph), ColouredSampler)
+    result = pgm.infer(graph, pgm.Gibbs(sweeps=10_000, chains=2))
+    assert marginal_error(result, pgm.infer(graph, pgm.JunctionTree(), task="marginals")) < 0.015
+
+
+def test_neighbours_are_never_redrawn_together():
+    problem = Problem(pairwise_graph(0, side=30, tables=True, evidence=True))
+    graph = as_pairwise(problem)
+    layout = lay_out(problem, graph)
+    sizes = np.diff(layout.first_site[layout.first_block])
+    colour = np.full(problem.size, -1)
+    colour[layout.variable] = np.repeat(np.arange(len(sizes)), sizes)
+    assert sorted(layout.variable) == problem.free.tolist()
+    assert (colour[graph.ends[0]] != colour[graph.ends[1]]).all()
+
+
+def test_the_dense_sampler_draws_the_curie_weiss_distribution():
+    size, weight, field = 80, 0.015, 0.1
+    graph = pgm.FactorGraph()
+    x = graph.variables("x", size)
+    graph.add(pgm.Unary(x, [0.0, field]), pgm.Potts(x, matrix=np.full((size, size), weight)))
+    ones = np.arange(size + 1)
+    chances = softmax(
+        np.log(comb(size, ones)) + field * ones + weight * (comb(ones, 2) + comb(size - ones, 2))
+    )
+    mean = chances @ ones
+
+    assert isinstance(sampler_of(graph), DenseSampler)
+    result = pgm.infer(graph, pgm.Gibbs(sweeps=20_000, samples=5000))
+    assert result.marginals["x"][:, 1] == pytest.approx(mean / size, abs=0.005)
+    assert result.samples["x"].sum(axis=1).var() == pytest.approx(chances @ (ones - mean) ** 2, rel=0.1)
+    assert result.trace["score"][-1] == pytest.approx(graph.score({"x": result.samples["x"][-1]}))
+
+
+def test_samples_of_a_ring_agree_as_often_as_they_should():
+    graph = pgm.FactorGraph()
+    x = graph.variables("x", 301, 300)
+    graph.add(pgm.Potts(x, [[v, (v + 1) % 301] for v in range(301)], 3.0))
+    samples = pgm.infer(graph, pgm.Gibbs(sweeps=400, samples=400)).samples["x"]
+    assert samples.max() == 299
+    assert (samples[:, 1:] == samples[:, :-1]).mean() == pytest.approx(
+        np.exp(3) / (np.exp(3) + 299), abs=0.004
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*hard constraints")
+@pytest.mark.parametrize("weight", [800.0, -1e20, -np.inf])
+def test_extreme_weights_are_left_to_the_log_domain(weight):
+    graph = pairwise_graph(0, side=9)
+    graph.add(pgm.Potts(graph["x"], [[0, 1]], weight))
+    assert isinstance(sampler_of(graph), SiteSampler)
+    result = pgm.infer(graph, pgm.Gibbs(sweeps=20, samples=20))
+    assert result.marginals["x"].sum(axis=1) == pytest.approx(1)
+    assert ((result.samples["x"][:, 0] == result.samples["x"][:, 1]) == (weight > 0)).all()
+
+
+def test_keeping_samples_does_not_change_the_chain_and_a_seed_does():
+    graph = pairwise_graph(0, side=9, evidence=True)
+    plain, keeping = pgm.infer(graph, pgm.Gibbs(sweeps=50)), pgm.infer(graph, pgm.Gibbs(sweeps=50, samples=7))
+    assert marginal_error(plain, keeping) == 0
+    assert marginal_error(plain, pgm.infer(graph, pgm.Gibbs(sweeps=50), seed=1)) > 0
