@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.pipeline import make_pipeline
 
 from chmrf_pgm.sets import CDL, DCRL, HERML, ITML, LERM, LMNN, METRICS, PerImage, set_distances, verification
@@ -95,7 +95,8 @@ def stills_against_sets(train: Labelled, test: Labelled) -> Rows:
         (np.concatenate(s), np.repeat(y, [len(images) for images in s])) for s, y in (train, test)
     )
     means = np.array([images.mean(axis=0) for images in train[0]])
-    yield "nearest set mean", KNeighborsClassifier(1).fit(means, train[1]).score(*unknown)
+    nearest = pairwise_distances_argmin(unknown[0], means)
+    yield "nearest set mean", float(np.mean(train[1][nearest] == unknown[1]))
     lda = make_pipeline(PCA(0.95), LinearDiscriminantAnalysis()).fit(*known)
     yield "LDA on the images, after PCA to 95%", lda.score(*unknown)
     yield "`LERM()`", LERM().fit(*train).score(*unknown)

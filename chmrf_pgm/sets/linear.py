@@ -141,7 +141,10 @@ def linear_patches(images: ArrayLike) -> list[np.ndarray]:
         if len(members) < SMALLEST_SPLIT or variance[:flat].sum() >= PATCH_ENERGY * variance.sum():
             patches.append(members)
         else:
-            waiting += [members[scores[:, 0] > 0], members[scores[:, 0] <= 0]]
+            # Cut at the median: a patch of one stray image would lie close to every subspace.
+            along, middle = scores[:, 0], np.median(scores[:, 0])
+            above = along >= middle if middle > 0 else along > middle
+            waiting += [members[above], members[~above]]
     return sorted(patches, key=lambda members: members[0])
 
 
