@@ -16,6 +16,8 @@ def fit(
     engine: options.EngineName = None,
     seed: options.Seed = 0,
     hints: options.HintsFile = None,
+    gallery: options.Gallery = None,
+    mot: options.Mot = None,
     set_metric: options.SetMetric = "nearest",
     metric_learning: options.MetricLearning = "whitening",
     weights: options.WeightsFile = None,
@@ -26,15 +28,22 @@ def fit(
         Path | None, typer.Option(metavar="FILE", help="Features kept beside the tracks.")
     ] = None,
     fps: Annotated[
-        float | None, typer.Option(help="Frames a second, if the file does not say. By default 25.")
+        float | None, typer.Option(help="Frames a second, in place of the file's or seqinfo.ini's. Else 25.")
     ] = None,
 ) -> None:
     """Cluster tracklets into people, and link them into tracks."""
-    from chmrf_pgm.tracks.files import read_tracklets
+    from chmrf_pgm.pipeline.from_tracks import fit_tracks
 
-    model = options.make_model(people, method, engine, set_metric, metric_learning, weights, nobody, tune)
-    result = model.fit(read_tracklets(tracks, features=features, fps=fps), seed=seed, hints=hints)
-    if result.diagnostics["interrupted"]:
-        raise KeyboardInterrupt
-    result.save(out, doubt=doubt)
+    result = fit_tracks(
+        tracks,
+        out,
+        model=options.make_model(people, method, engine, set_metric, metric_learning, weights, nobody, tune),
+        seed=seed,
+        hints=hints,
+        gallery=gallery,
+        doubt=doubt,
+        mot=mot,
+        features=features,
+        fps=fps,
+    )
     typer.echo(options.summary(result, out))

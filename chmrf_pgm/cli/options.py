@@ -38,6 +38,30 @@ HintsFile = Annotated[
 Gallery = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Named stills, in a folder for each person.")
 ]
+Mot = Annotated[
+    bool | None,
+    typer.Option(
+        "--mot/--no-mot", help="Write mot.txt, a MOTChallenge result. By default, for a MOTChallenge input."
+    ),
+]
+
+Detector = Annotated[
+    str, typer.Option(metavar="viola-jones|yunet", help="YuNet finds far more faces, but needs its weights.")
+]
+DetectorModel = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="YuNet's weights, or hf:OWNER/REPOSITORY/FILE. By default downloaded."),
+]
+Features = Annotated[
+    str,
+    typer.Option(metavar="NAME", help="How faces are described: appearance, pixels, sface, arcface, dlib."),
+]
+FeatureModel = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The weights for sface, arcface or dlib, or a hub name.")
+]
+Annotate = Annotated[
+    bool, typer.Option("--annotate", help="Write annotated.mp4, with each face's box and name.")
+]
 
 
 def make_model(

@@ -1,0 +1,97 @@
+"""From a raw video to a cast list."""
+
+from pathlib import Path
+
+from chmrf_pgm.models.chmrf import CHMRF
+from chmrf_pgm.models.fit import Fit
+from chmrf_pgm.models.hints import Hints, read_hints
+from chmrf_pgm.pipeline.gallery import describe_stills, list_stills
+from chmrf_pgm.pipeline.results import check_folder, finished_fit, result_files, write_results
+from chmrf_pgm.support.checks import check_count
+from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.support.files import PathLike
+from chmrf_pgm.video.record import read_record
+
+
+def fit_video(
+    video: PathLike,
+    out: PathLike,
+    *,
+    model: CHMRF | None = None,
+    detector: str = "viola-jones",
+    detector_model: PathLike | None = None,
+    detections: PathLike | None = None,
+    features: str = "appearance",
+    feature_model: PathLike | None = None,
+    seed: int = 0,
+    hints: Hints | PathLike | None = None,
+    gallery: PathLike | None = None,
+    doubt: bool = True,
+    mot: bool = False,
+    annotate: bool = False,
+    progress: bool | None = None,
+) -> Fit:
+    """Tell who is on screen and when, as ``chmrf video`` does. A second run on the folder only fits again.
+
+    Args:
+        video: A local video file.
+        out: The folder for the front end's files, ``faces.csv``, ``result.json``, ``timeline.png`` and
+            ``report.html``.
+        model: By default ``CHMRF()``.
+        detector: ``"viola-jones"`` or ``"yunet"``. This and the next four go to `chmrf_pgm.video.extract`.
+        detector_model: YuNet's weights.
+        detections: A table of your own boxes, used in place of the detector.
+        features: ``"appearance"``, ``"pixels"``, ``"sface"``, ``"arcface"`` or ``"dlib"``.
+        feature_model: The weights for the last three.
+        seed: The same seed gives the same fit.
+        hints: Corrections, or the path of a CSV of them, such as the report saves.
+        gallery: A folder that holds a folder of photos for each person to be named.
+        doubt: Whether to work out probabilities, and the pairs worth asking about.
+        mot: Whether to write ``mot.txt``, a MOTChallenge result.
+        annotate: Whether to write ``annotated.mp4``, with each face's box and name.
+        progress: Forces the progress bars on or off. By default they show on a terminal.
+
+    Raises:
+        InputError: If an input cannot be used. Faces that were already found are kept for the next run.
+        KeyboardInterrupt: After Ctrl-C. Earlier results stay as they were.
+
+    Example:
+        ```python
+        fit = pgm.fit_video("episode.mp4", "cast", model=pgm.CHMRF(n_people=6))
+        ```
+    """
+    from chmrf_pgm.video.extraction import extract
+
+    # Whatever can be refused is looked at before the long wait for the faces.
+    model = CHMRF() if model is None else model
+    if not isinstance(model, CHMRF):
+        raise InputError(f"model must be a CHMRF, as in model=pgm.CHMRF(n_people=5), but is {model!r}.")
+    check_count("seed", seed, least=0)
+    check_folder(Path(out), Path(video), result_files(mot=mot, annotate=annotate))
+    hints = hints if hints is None or isinstance(hints, Hints) else read_hints(hints)
+    stills = None if gallery is None else list_stills(gallery)
+
+    tracklets = extract(
+        video,
+        out,
+        detector=detector,
+        detector_model=detector_model,
+        detections=detections,
+        features=features,
+        feature_model=feature_model,
+        progress=progress,
+    )
+    record = read_record(out)
+    cast = describe_stills(stills, record) if stills else None
+    fit = finished_fit(model, tracklets, seed=seed, hints=hints, gallery=cast, progress=progress)
+    write_results(
+        fit,
+        Path(out),
+        source=Path(video),
+        record=record,
+        doubt=doubt,
+        mot=mot,
+        annotate=annotate,
+        progress=progress,
+    )
+    return fit

@@ -1,0 +1,97 @@
+"""A gallery on disk: a folder for each person, with photos or their features."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.support.files import PathLike
+from chmrf_pgm.tracks.files import _read_npy
+from chmrf_pgm.video.record import VideoRecord
+
+PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".pgm", ".ppm")
+MOST_STILLS = 20_000
+
+
+def list_stills(gallery: PathLike) -> dict[str, list[Path]]:
+    """The files of each name. A file that lies in the gallery itself, such as ``Anna.jpg``, names its person."""
+    folder = Path(gallery)
+    if not folder.is_dir():
+        raise InputError(f"The gallery {folder} is not a folder. Give one that has a folder for each person.")
+    stills: dict[str, list[Path]] = {}
+    for entry in _visible(folder):
+        inside = _visible(entry) if entry.is_dir() else [entry]
+        files = [
+            file for file in inside if file.suffix.lower() in (*PHOTO_ENDINGS, ".npy") and file.is_file()
+        ]
+        if files:
+            name = entry.name if entry.is_dir() else entry.stem
+            stills.setdefault(name.encode(errors="replace").decode(), []).extend(files)
+        elif entry.is_dir():
+            warnings.warn(f"{entry} has no JPEG, PNG or .npy file, so nobody gets that name.", stacklevel=2)
+    if not stills:
+        raise InputError(f"The gallery {folder} has no stills. Put photos in a folder for each person.")
+    if (count := sum(map(len, stills.values()))) > MOST_STILLS:
+        raise InputError(
+            f"{folder} has {count:,} stills, and the limit is {MOST_STILLS:,}. A few a person do."
+        )
+    return stills
+
+
+def describe_stills(stills: dict[str, list[Path]], record: VideoRecord | None) -> dict[str, np.ndarray]:
+    """The features of each name, as `CHMRF.fit` takes them. Photos are described as the video's faces were."""
+    photos = [file for files in stills.values() for file in files if file.suffix.lower() != ".npy"]
+    describe = _photo_describer(photos[0], record) if photos else _stored_features
+    cast = {}
+    for name, files in stills.items():
+        parts = [(_stored_features if file.suffix.lower() == ".npy" else describe)(file) for file in files]
+        if len({part.shape[1] for part in parts}) > 1:
+            raise InputError(f"The stills of '{name}' have features of different lengths. Make them one way.")
+        if len(rows := np.ma.concatenate(parts)):
+            cast[name] = rows
+    if not cast:
+        raise InputError("No face was found in any still of the gallery. Use clear photos, from the front.")
+    return cast
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+
+
+def _stored_features(path: Path) -> np.ndarray:
+    rows = _read_npy(path)
+    if rows.ndim not in (1, 2) or rows.dtype.kind not in "iuf" or not np.isfinite(rows).all():
+        raise InputError(f"{path} must hold one vector of finite numbers, or one a row. Save it so.")
+    return np.array(rows, dtype=float, ndmin=2)
+
+
+def _photo_describer(example: Path, record: VideoRecord | None) -> Callable[[Path], np.ndarray]:
+    if record is None:
+        raise InputError(
+            f"{example} is a photo, but how the tracks' features were made is not known. Fit the tracks.npz "
+            "in the folder that chmrf video wrote, or give each person's features as .npy files."
+        )
+    if not record.comparable:
+        raise InputError(
+            f"The {record.settings.features} features belong to one video, so photos cannot be compared with "
+            "them. Run the video with other features."
+        )
+    from chmrf_pgm.video.photos import describe_photo, read_photo
+
+    detector, embedder = record.settings.build_detector(), record.settings.build_embedder()
+    if embedder.identity != record.embedder:
+        raise InputError(f"The features of {record.name} were made with other weights. Run the video again.")
+
+    def describe(photo: Path) -> np.ndarray:
+        faces = describe_photo(read_photo(photo), detector, embedder)
+        if len(faces.box) != 1:
+            found = f"{len(faces.box)} faces, and the largest is used" if len(faces.box) else "no clear face"
+            warnings.warn(f"{photo} shows {found}.", stacklevel=2)
+        largest = np.ma.array(faces.feature[:1], dtype=float)
+        # A tight crop says nothing of hair and clothing, so those features are marked as unknown.
+        largest[~faces.has_context[:1], embedder.face_dimensions :] = np.ma.masked
+        return largest
+
+    return describe

@@ -1,0 +1,90 @@
+"""What every run shares: a fit that Ctrl-C cancels, and a result folder that is written whole or not at all."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chmrf_pgm.models.chmrf import CHMRF
+from chmrf_pgm.models.fit import Fit
+from chmrf_pgm.models.outputs import write_outputs
+from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.support.files import whole_files
+from chmrf_pgm.tracks.mot import write_mot
+from chmrf_pgm.tracks.tracklets import Tracklets
+from chmrf_pgm.video.record import VideoRecord
+
+RESULT_FILES = ("faces.csv", "result.json", "timeline.png", "report.html")
+MOT_FILE, ANNOTATED_FILE = "mot.txt", "annotated.mp4"
+VIDEO_FACTS = ("name", "path", "width", "height", "frames", "duration", "fps", "cuts", "damage", "embedder")
+
+
+def result_files(*, mot: bool, annotate: bool = False) -> list[str]:
+    return [*RESULT_FILES, *[MOT_FILE] * mot, *[ANNOTATED_FILE] * annotate]
+
+
+def check_folder(out: Path, source: Path, files: list[str]) -> None:
+    """Refuse, before any work is done, a folder that cannot take the results or would lose the input."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file, but a folder is needed there. Choose another name.")
+    if any((out / name).resolve() == source.resolve() for name in files):
+        raise InputError(f"The results would replace the input, {source}. Choose another folder for them.")
+
+
+def finished_fit(model: CHMRF, tracklets: Tracklets, **arguments: Any) -> Fit:
+    """`CHMRF.fit`, except that Ctrl-C raises, so that half an answer never replaces a whole one."""
+    fit = model.fit(tracklets, **arguments)
+    if fit.diagnostics["interrupted"]:
+        raise KeyboardInterrupt
+    return fit
+
+
+def write_results(
+    fit: Fit,
+    out: Path,
+    *,
+    source: Path,
+    record: VideoRecord | None,
+    doubt: bool,
+    mot: bool,
+    annotate: bool = False,
+    progress: bool | None = None,
+) -> None:
+    """Write the `result_files`. ``record`` is of the video that the tracklets came from, if that is known."""
+    facts: dict[str, Any] = {
+        "source": str(source.absolute()),
+        "files": result_files(mot=mot, annotate=annotate),
+    }
+    if record:
+        facts["video"] = {name: getattr(record, name) for name in VIDEO_FACTS} | vars(record.settings)
+        facts["video"]["tracks_digest"] = record._tracks_digest
+        facts["warnings"] = [*fit.notes, *[f"{record.name} {record.damage}."] * bool(record.damage)]
+    with whole_files(out) as scratch:
+        write_outputs(fit, scratch, doubt=doubt, extra=_writable(facts))
+        if mot:
+            write_mot(scratch / MOT_FILE, fit.tracklets, identities(fit))
+        if annotate:
+            _write_annotated(fit, source, scratch / ANNOTATED_FILE, progress)
+
+
+def identities(fit: Fit) -> np.ndarray:
+    """Each face's id in a MOTChallenge result: its person, unless people are an arbitrary grouping of tracks."""
+    is_arbitrary = fit.tracklets.feature is None and fit._model.n_people is not None
+    return np.where(is_arbitrary & (fit.labels >= 0), fit.tracks, fit.labels)[fit.tracklets.index]
+
+
+def _write_annotated(fit: Fit, video: Path, path: Path, progress: bool | None) -> None:
+    from chmrf_pgm.video.annotate import annotate
+
+    people = fit.labels[fit.tracklets.index]
+    captions = [fit.names.get(person, f"person {person}") * (person >= 0) for person in people.tolist()]
+    annotate(video, fit.tracklets, captions, people, path, progress=progress)
+
+
+def _writable(value: Any) -> Any:
+    """A file's name may hold bytes that are not Unicode, which UTF-8 cannot store."""
+    if isinstance(value, dict):
+        return {key: _writable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_writable(item) for item in value]
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
