@@ -52,7 +52,7 @@ def elliptical_k_means(
 def constrained_complete_link(
     tracklets: pgm.Tracklets, people: int, tracks: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """After Klein, Kamvar and Manning: must-links are short cuts through the space, and cannot-links are far."""
+    """After Klein, Kamvar and Manning: must-links are short cuts, and cannot-links are far."""
     features, owner, constraints = _sampled_faces(tracklets, tracks)
     distance = np.where(constraints > 0, 0.0, cdist(features, features))
     distance = shortest_path(csgraph_from_dense(distance, null_value=np.inf), directed=False)

@@ -135,7 +135,6 @@ def _draw(result: Any, rng: np.random.Generator) -> dict[str, np.ndarray]:
     if result.marginals is None:
         return result.assignment
     with np.errstate(divide="ignore"):
-        drawn = {
+        return {
             name: (np.log(p) + rng.gumbel(size=p.shape)).argmax(1) for name, p in result.marginals.items()
         }
-    return drawn

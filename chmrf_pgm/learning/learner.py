@@ -201,7 +201,7 @@ def _climb(
             posterior, pseudo, quasi_newton(posterior, pseudo, point, STEPS["quasi-newton"])[0]
         )
     end = adam(posterior, objective, point, steps or STEPS["adam"], report)
-    # Whatever runs away in the likelihood does so in the pseudo-likelihood too, and is then never pulled back.
+    # Whatever runs away in the likelihood does so in the pseudo-likelihood too, and is never pulled back.
     shrinkage = np.abs(point) - np.abs(end)
     return end, None, tuple(name for name in suspects if shrinkage[posterior.spans[name]].max() < 1.0)
 
@@ -248,7 +248,7 @@ def _plan(graph: FactorGraph, samples: Samples, method: Any, engine: Any) -> tup
 
 
 def _cheap_exact_engine(graph: FactorGraph) -> Engine | None:
-    cost = junction_tree.cost(Problem(graph, task="marginals"))
+    cost = junction_tree.cost(Problem(graph, task="marginals", wants_statistics=True))
     return junction_tree.JunctionTree() if cost and cost.seconds <= CHEAP_SECONDS else None
 
 
@@ -260,7 +260,7 @@ def _notes(
     interrupted: bool,
 ) -> tuple[str, ...]:
     notes = [
-        f"'{name}' ended on a bound of {list(graph._params[name].bounds)}, so the bound set it and not the data."
+        f"'{name}' ended on a bound of {list(graph._params[name].bounds)}, so the data alone did not set it."
         for name in at_bound
     ]
     notes += [

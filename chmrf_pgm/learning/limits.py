@@ -15,7 +15,7 @@ def follow_runaways(
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Find the parameters that would do no worse further out, as when every sample obeys a soft constraint.
 
-    An optimiser stops on such a slope once it is too flat to climb. If a bound lies ahead, that is the optimum.
+    An optimiser stops on such a slope once it is too flat to climb. A bound ahead is then the optimum.
 
     Returns:
         The point with those bounds reached, and the names of the parameters that have no bound ahead.

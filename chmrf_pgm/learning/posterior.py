@@ -67,8 +67,8 @@ class Posterior:
         for name, span in self.spans.items():
             if not np.isfinite(gradient[span]).all():
                 raise InputError(
-                    f"The gradient by '{name}' is not finite at {values[name]}. Start it elsewhere, or give it "
-                    "bounds that keep it where its factors and its prior are smooth."
+                    f"The gradient by '{name}' is not finite at {values[name]}. Start it elsewhere, or "
+                    "give it bounds that keep it where its factors and its prior are smooth."
                 )
         return float(value), gradient * self._units
 

@@ -1,7 +1,7 @@
 """Besag's pseudo-likelihood: the sum over variables v of log P(x_v | all the others). It needs no inference.
 
-The score of each state of each variable, with the others as in a sample, is a sum of weights. One sparse matrix
-lists them, so the objective and its slopes cost one product each.
+The score of each state of each variable, with the others as in a sample, is a sum of weights. One sparse
+matrix lists them, so the objective and its slopes cost one product each.
 """
 
 from collections.abc import Iterator

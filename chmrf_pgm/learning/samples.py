@@ -56,7 +56,7 @@ def read_samples(graph: FactorGraph, observed: Any) -> Samples:
         sample, variable = clashes[0]
         raise ImpossibleError(
             f"Sample {sample} has {graph._name_of(variable)} = {rows[sample, variable]}, but the graph is "
-            f"conditioned on {fixed[variable]}. Remove the sample, or learn on the graph without that evidence."
+            f"conditioned on {fixed[variable]}. Remove the sample, or learn without that evidence."
         )
     if (rows[:, fixed == FREE] == FREE).all():
         raise InputError("The samples give no state of any free variable, so there is nothing to learn from.")

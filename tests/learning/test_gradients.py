@@ -1,4 +1,4 @@
-"""Objectives against their definitions, and gradients against finite differences, for every kind of factor."""
+"""Objectives against their definitions, and gradients against finite differences, for every factor kind."""
 
 import itertools
 import math

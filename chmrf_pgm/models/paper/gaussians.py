@@ -37,8 +37,8 @@ def k_means_labels(features: np.ndarray, clusters: int, rng: np.random.Generator
 def fit_gaussians(features: np.ndarray, posterior: np.ndarray) -> Gaussians:
     """Eq. 18 and 19, for a posterior of shape (faces, people).
 
-    A person with few faces has a singular covariance. So each is shrunk toward the pooled one, which counts as
-    two faces for each dimension.
+    A person with few faces has a singular covariance. So each is shrunk toward the pooled one, which counts
+    as two faces for each dimension.
     """
     faces, dimensions = posterior.sum(axis=0), features.shape[1]
     means = posterior.T @ features / np.maximum(faces, 1e-12)[:, None]

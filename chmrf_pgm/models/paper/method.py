@@ -55,8 +55,8 @@ def fit_paper(
 ) -> Solution:
     """Cluster and link tracklets that have features, by the paper's algorithms.
 
-    No score rises from round to round, since W is rebuilt from the links and the coupling grows. So the rounds
-    end when the links repeat, and the one with the highest Eq. 15 is kept.
+    No score rises from round to round, since W is rebuilt from the links and the coupling grows. So the
+    rounds end when the links repeat, and the one with the highest Eq. 15 is kept.
     """
     model = _model_of(tracklets, n_people, options, extend)
     looks = ingredients_of_looks(model.features, options.neighbourhood)
@@ -104,8 +104,9 @@ def _model_of(
     count = int(np.minimum(tracklets.lengths, options.faces).sum())
     if not 1 <= count <= MOST_FACES:
         raise InputError(
-            f"The paper's method ties every sampled face to every other, so it takes 1 to {MOST_FACES:,} of them, "
-            f"and {len(tracklets):,} tracklets give {count:,}. Use the joint method, or PaperOptions(faces=1)."
+            f"The paper's method ties every sampled face to every other, so it takes 1 to {MOST_FACES:,} of "
+            f"them, and {len(tracklets):,} tracklets give {count:,}. Use the joint method, or sample fewer "
+            "with PaperOptions(faces=...)."
         )
     rows, _ = tracklets.sample_rows(options.faces)
     assert tracklets.feature is not None

@@ -19,9 +19,9 @@ class PaperOptions:
     """Settings for ``CHMRF(method="paper")``.
 
     Attributes:
-        neighbourhood: Which W ties the faces' labels: ``"s"`` for similar looks (CH-s), ``"c"`` for must-links
-            and cannot-links (CH-c), ``"pc"`` for those propagated (CH-pc), or ``"com"`` for ``"pc"`` plus
-            ``epsilon`` times ``"s"`` (CH-com).
+        neighbourhood: Which W ties the faces' labels: ``"s"`` for similar looks (CH-s), ``"c"`` for
+            must-links and cannot-links (CH-c), ``"pc"`` for those propagated (CH-pc), or ``"com"`` for
+            ``"pc"`` plus ``epsilon`` times ``"s"`` (CH-com).
         linking: Whether links and labels inform each other (the paper's case 2), or are found apart (case 1).
         tuning: How ``beta``, ``gamma`` and ``epsilon`` are chosen, without labels: by the ``"gradient"`` of
             Eq. 17, by the paper's ``"grid"`` search, or ``"none"``, which keeps the values given here.

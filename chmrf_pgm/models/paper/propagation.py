@@ -1,4 +1,4 @@
-"""Constraint propagation (section 5.2): a must-link or cannot-link spreads to the faces that look like its ends.
+"""Constraint propagation (section 5.2): a constraint spreads to the faces that look like its two ends.
 
 Setting the gradient of Eq. 25's Lagrangian to zero gives
 
@@ -8,7 +8,7 @@ With L = U diag(l) U', that is one division for each entry of C = U' W_c U:
 
     W = U [C_ab / (gamma (l_a + l_b) + nu)] U'.
 
-So one eigendecomposition replaces the paper's projected gradient descent, and W is a smooth function of gamma.
+So one eigendecomposition replaces the paper's projected gradient descent, and W is smooth in gamma.
 """
 
 from typing import Any, Literal, NamedTuple
@@ -67,7 +67,7 @@ def propagate(
         affinity: A symmetric matrix of the same size with no negative entry, as from `affinity`.
         gamma: The weight of smoothness against staying close to the constraints.
         form: ``"anchored"`` solves W + γ (LW + WL) = W_c. ``"printed"`` is the exact optimum of Eq. 25, whose
-            Frobenius norm is n. Where constraints are sparse, that is nearly a constant, and clusters collapse.
+            Frobenius norm is n. Where constraints are sparse, it is nearly constant, and clusters collapse.
         normalise: Whether to zero the diagonal of the anchored form, centre it, and scale it so that a row's
             absolute values sum to 1 on average. The printed form has a norm of its own.
 
@@ -135,7 +135,7 @@ def normalised(spread: Any) -> Any:
 
 
 def multiplier(spectrum: Spectrum, rotated: np.ndarray, gamma: float) -> float:
-    """The nu > 0 at which |W| = n. If C has no part in L's null space there may be none, and it is nearly 0."""
+    """The nu > 0 at which |W| = n. There may be none if C has no part in L's null space: then nearly 0."""
 
     def excess(log_nu: float) -> float:
         return float(np.linalg.norm(rotated / _divisors(spectrum, gamma, np.exp(log_nu)))) - len(rotated)

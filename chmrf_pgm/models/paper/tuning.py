@@ -1,7 +1,7 @@
 """Choosing beta, gamma and epsilon without labels, by Eq. 17.
 
-Given a field of labels and the E step's posterior q, Eq. 17 asks how well each face's neighbours alone predict
-its label:
+Given a field of labels and the E step's posterior q, Eq. 17 asks how well each face's neighbours alone
+predict its label:
 
     Q = mean_i sum_k q_ik log softmax_k(beta sum_j W_ij [field_j = k]).
 
@@ -20,17 +20,17 @@ from scipy.special import log_softmax
 from chmrf_pgm.models.paper.neighbourhoods import Ingredients, Knobs, multiplier_of, neighbourhood
 from chmrf_pgm.models.paper.options import PaperOptions
 
-# The paper's grids (section 6.2.1). Its 21 betas run from 1 to 3, for a W whose entries are about 1; here a
-# whole row sums to about 1, so they reach further. Gradient tuning keeps to the same ends, since Eq. 17 has no
-# maximum in beta once the labels satisfy every constraint.
+# The paper's grids (section 6.2.1), whose 21 betas run from 1 to 3 and whose epsilons end at 1. They are for
+# a W_pc with entries of about 1. Here a whole row sums to 1, so beta reaches further, and epsilon less far.
+# Gradient tuning keeps to the same ends, as Eq. 17 has no maximum in beta once every constraint is satisfied.
 BETAS = np.geomspace(1.0, 100.0, 21)
 GAMMAS = np.array([share / (1 - share) for share in np.linspace(0.1, 0.9, 9)])
-EPSILONS = np.array([1e-4, 1e-3, 1e-2, 0.1, 0.5, 1.0])
+EPSILONS = np.array([1e-4, 1e-3, 1e-2, 0.1, 0.5, 1.0]) / 10
 LOWEST, HIGHEST = (np.array([grid[end] for grid in (BETAS, GAMMAS, EPSILONS)]) for end in (0, -1))
 
 
 def agreement(beta: Any, pull: Any, posterior: Any, normalise: Callable[..., Any] = log_softmax) -> Any:
-    """Eq. 17 for one face on average, where ``pull[i, k]`` is the sum of W_ij over the faces j with label k."""
+    """Eq. 17 for one face on average. ``pull[i, k]`` is the sum of W_ij over the faces j with label k."""
     return (posterior * normalise(beta * pull, axis=1)).sum() / len(pull)
 
 
