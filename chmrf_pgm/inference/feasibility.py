@@ -1,7 +1,8 @@
 """Finding an assignment that breaks no hard constraint, from which the local engines can start.
 
-Three methods take turns, each with more patience than the last. Local search is quickest on loose constraints.
-Backtracking handles tight ones, and can prove that nothing is allowed. Elimination settles any narrow graph.
+Three methods take turns, each with more patience than the last. Local search is quickest on loose
+constraints. Backtracking handles tight ones, and can prove that nothing is allowed. Elimination settles any
+narrow graph.
 """
 
 import copy

@@ -114,7 +114,9 @@ def cost(problem: Problem) -> ExactCost | None:
         tree = engine._plan(problem).tree
     except Refusal:
         return None
-    return ExactCost(tree.largest, tree.work[-1] * sum(SECONDS_PER_ENTRY[w] for w in engine._walks(problem)))
+    return ExactCost(
+        tree.largest, float(tree.work[-1]) * sum(SECONDS_PER_ENTRY[w] for w in engine._walks(problem))
+    )
 
 
 class _Run:
@@ -154,8 +156,8 @@ class _Run:
 
         def unfinished() -> NoReturn:
             raise Refusal(
-                f"JunctionTree was stopped with {done:.0%} of its work done, and has no partial answer. Allow "
-                f"more seconds, or use {APPROXIMATE} instead."
+                f"JunctionTree was stopped with {done:.0%} of its work done, and has no partial answer. "
+                f"Allow more seconds, or use {APPROXIMATE} instead."
             )
 
         estimate = replace(self.answer, done=done)

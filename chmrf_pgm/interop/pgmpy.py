@@ -143,7 +143,7 @@ def _logs_of(factor: Any, states: dict[Any, list[Any]]) -> np.ndarray:
 
 
 def _unary_tables(graph: FactorGraph, tables: list[Plain]) -> list[Plain]:
-    """The evidence, and a flat table for each variable in no factor, since pgmpy would not know its states."""
+    """The evidence, and a flat table for each variable in no factor, to tell pgmpy its states."""
     covered = {variable for scope, _ in tables for variable in scope}
     return [
         ((variable,), np.where((np.arange(count) == observed) | (observed == FREE), 0.0, -np.inf))
@@ -168,7 +168,7 @@ def _scaled(tables: list[Plain]) -> tuple[list[Plain], float]:
     tables = [(scope, logs - shift) for (scope, logs), shift in zip(tables, shifts, strict=True)]
     if any(((logs < SMALLEST_LOG) & (logs > -np.inf)).any() for _, logs in tables):
         warnings.warn(
-            "Some scores lie so far below the best of their table that pgmpy's plain numbers hold them as zero. "
+            "Some scores lie so far below the best of their table that pgmpy holds them as zero. "
             "That changes the distribution only if other factors make up the difference.",
             stacklevel=3,
         )
@@ -176,10 +176,10 @@ def _scaled(tables: list[Plain]) -> tuple[list[Plain], float]:
 
 
 def _conditionals(graph: FactorGraph, tables: list[Plain], names: list[str]) -> list[Plain]:
-    """Each table with its child's axis first. A variable that is in one table alone must be that table's child."""
+    """Each table with its child's axis first. A variable in one table alone must be that table's child."""
     if graph.evidence:
         raise InputError(
-            'A Bayesian network holds no evidence. Export the graph before conditioning, or use kind="markov".'
+            'A Bayesian network holds no evidence. Export it before conditioning, or use kind="markov".'
         )
     within = defaultdict(set)
     for number, (scope, _) in enumerate(tables):
@@ -198,7 +198,7 @@ def _conditionals(graph: FactorGraph, tables: list[Plain], names: list[str]) -> 
                 leaves += [variable] * (len(within[variable]) == 1)
     if missing := [name for variable, name in enumerate(names) if variable not in found]:
         raise InputError(
-            f"The graph is not a Bayesian network: {len(missing):,} variables, such as {missing[-1]}, have no "
-            'table of their own that sums to 1 over their states. Use kind="markov".'
+            f"The graph is not a Bayesian network: {len(missing):,} variables, such as {missing[-1]}, "
+            'have no table of their own that sums to 1 over their states. Use kind="markov".'
         )
     return [found[variable] for variable in range(len(names))]

@@ -127,13 +127,13 @@ def _skip_table(words: Words, factor: int, shape: list[int]) -> int:
     digits = sum(map(math.log10, shape))
     if digits > math.log10(MOST_TABLE_ENTRIES) + 1e-9:
         raise words.error(
-            f"the table of factor {factor} would be too large, with about 10^{digits:.1f} values. The limit is "
-            f"{MOST_TABLE_ENTRIES:,}."
+            f"the table of factor {factor} would be too large, with about 10^{digits:.1f} values. "
+            f"The limit is {MOST_TABLE_ENTRIES:,}."
         )
     if size != math.prod(shape):
         raise words.error(
-            f"the table size of factor {factor} is {size:,}, but its variables have {math.prod(shape):,} joint "
-            "states. Check its scope, and the length of the table before it."
+            f"the table size of factor {factor} is {size:,}, but its variables have {math.prod(shape):,} "
+            "joint states. Check its scope, and the length of the table before it."
         )
     return words.skip(size, f"the table of factor {factor}")
 
@@ -148,8 +148,8 @@ def _read_evidence(path: PathLike, states: list[int] | None) -> dict[int, int]:
     elif not _holds_pairs(words, 0):
         raise words.error(
             f"evidence is a count k and then k pairs of variable and state, but this begins with "
-            f"{words.words[0][:40]!r} and has {words.left - 1:,} more values. It is cut short, or holds several "
-            "samples: give one whole sample.",
+            f"{words.words[0][:40]!r} and has {words.left - 1:,} more values. It is cut short, or holds "
+            "several samples: give one whole sample.",
             0,
         )
     evidence: dict[int, int] = {}

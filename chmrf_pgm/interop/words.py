@@ -57,6 +57,9 @@ class Words:
         return self.at - count
 
     def word(self, what: str) -> str:
+        if not self.left:
+            state = "cut short" if self.words else "empty"
+            raise self.error(f"the file ends before {what}. It is {state}: save or copy it again.")
         return self.words[self.skip(1, what)]
 
     def whole_number(self, what: str, least: int = 0, most: float = math.inf) -> int:
@@ -112,7 +115,7 @@ class Words:
     def finish(self, what: str) -> None:
         if self.left:
             raise self.error(
-                f"{self.words[self.at][:40]!r} follows the end of {what}. Remove it, or correct the counts above.",
+                f"{self.words[self.at][:40]!r} follows the end of {what}. Remove it, or fix a count above.",
                 self.at,
             )
 

@@ -1,4 +1,4 @@
-"""pyAgrum's side of race_exact.py. It runs in the peers' environment, with JSON on standard input and output."""
+"""pyAgrum's side of race_exact.py. It runs in the peers' environment, and reads and prints JSON."""
 
 import json
 import os
@@ -14,7 +14,7 @@ MOST_BYTES = 8 * 2**30
 
 
 def build(states: list[int], tables: list[Any]) -> Any:
-    """Through the API, since pyAgrum's own UAI loader transposes tables. It allows one factor for each scope."""
+    """Through the API, since pyAgrum's UAI loader transposes tables. It allows one factor a scope."""
     merged: dict[tuple[int, ...], np.ndarray] = {}
     for scope, values in tables:
         table = np.reshape(values, [states[v] for v in scope]).transpose(np.argsort(scope))
@@ -41,7 +41,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
     job = json.load(sys.stdin)
     field, times = build(job["states"], job["tables"]), []
-    # Its best time counts, on one thread or on all. Each is printed at once, in case the next runs out of time.
+    # Its best time counts, on one thread or on all. Each is printed at once, as the next may time out.
     for threads in [1, os.cpu_count() or 1] * job["repeats"]:
         began = time.perf_counter()
         found = marginals(field, job["evidence"], threads)

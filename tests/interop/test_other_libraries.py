@@ -105,3 +105,15 @@ def test_networkx_gets_the_bipartite_graph():
     assert nx.bipartite.is_bipartite_node_set(network, ["x[0]", "x[1]", "x[2]", "light"])
     assert (len(network), network.degree[1, 0], set(network[0, 1])) == (7, 4, {"x[1]", "x[2]"})
     assert network.nodes["light"]["observed"] == "on"
+
+
+@pytest.mark.filterwarnings("ignore:Some scores lie so far below")
+def test_a_small_chmrf_has_the_same_marginals_in_pgmpy():
+    scene = pgm.simulate(people=2, shots=1, tracklets=6, difficulty=2.0)
+    graph = pgm.CHMRF(n_people=2).fit(scene.tracklets).graph
+    model, here = pgm.to_pgmpy(graph), pgm.infer(graph, pgm.JunctionTree())
+    assert graph["link"].states.max() > 1
+    for name, block in graph.blocks.items():
+        for index, count in enumerate(block.states):
+            there = marginal_there(model, f"{name}[{index}]")
+            assert there == pytest.approx(here.marginals[name][index, :count], abs=1e-9)

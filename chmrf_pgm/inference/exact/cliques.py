@@ -1,7 +1,8 @@
 """The junction tree of an elimination order.
 
-Variable v's *clique* holds v and its *separator*: the later variables that it shares a factor or a message with.
-It multiplies its inputs, sums v out, and sends the result to the first variable of the separator, its parent.
+Variable v's *clique* holds v and its *separator*: the later variables that it shares a factor or a message
+with. It multiplies its inputs, sums v out, and sends the result to the first variable of the separator, its
+parent.
 """
 
 from typing import NamedTuple
@@ -89,7 +90,7 @@ def _separators(
     count = len(order)
     starts, stops, parents = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, np.int64)
     sizes, joined = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    # Each clique's children are a linked list. Like `joined`, it holds a variable plus one, so that 0 is none.
+    # Each clique's children are a linked list. Like `joined`, it holds variables plus one: 0 is none.
     first_child, next_child = np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
     axes, end = np.zeros(count + MOST_AXES, np.int64), 0
     for variable in order:
@@ -121,7 +122,7 @@ def _separators(
 
 @kernel
 def _depth_first(order: np.ndarray, parents: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A schedule that finishes one subtree at a time, so that unread messages form a stack; and their places."""
+    """A schedule of one subtree at a time, so that unread messages form a stack; and their places."""
     count = len(order)
     below, free = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
     schedule, places, tops = (

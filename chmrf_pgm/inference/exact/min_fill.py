@@ -1,7 +1,7 @@
 """Greedy elimination: always take the variable whose neighbours lack the fewest edges among themselves.
 
-Eliminating a variable joins its neighbours, and the new edges are its *fill*. Each variable's fill is kept up to
-date as edges come and go, so the work grows with the edges made, and a tree takes linear time.
+Eliminating a variable joins its neighbours, and the new edges are its *fill*. Each variable's fill is kept up
+to date as edges come and go, so the work grows with the edges made, and a tree takes linear time.
 """
 
 from typing import NamedTuple
@@ -103,7 +103,8 @@ def _eliminate_all(
     for factor in range(len(starts) - 1):
         if not _join_all(graph, variables[starts[factor] : starts[factor + 1]]):
             return NO_ROOM, largest, total
-        if graph.tally[WORK] > most_work:
+        # A graph of treewidth w has fewer than w edges for each variable, and needs tables of 2^w entries.
+        if graph.tally[WORK] > most_work or graph.tally[LINKS] > 2 * len(order) * np.log2(ceiling):
             return TOO_COSTLY, largest, total
 
     for step in range(len(order)):
@@ -137,7 +138,7 @@ def _eliminate_all(
 
 @inner_kernel
 def _take_best(graph: _Graph, noise: np.ndarray, tree: np.ndarray) -> int:
-    """The variable of least priority. ``tree`` is a tournament: each node holds the lesser of its children."""
+    """The variable of least priority. In the tournament ``tree``, a node holds the lesser of its children."""
     count = len(noise)
     for variable in graph.stale[: graph.tally[STALE]]:
         graph.is_stale[variable] = False

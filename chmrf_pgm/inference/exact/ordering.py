@@ -5,6 +5,7 @@ graph, which suits grids. Effort is counted in steps and never by the clock, so 
 """
 
 import itertools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -17,10 +18,14 @@ WORK_PER_TRY = 10_000  # what starting a try costs
 FIRST_TRY_WORK = 2**25  # and this much more for each slot:
 WORK_PER_SLOT = 100
 SAMPLE_SIZE = 4000
+FRESH_TRIES = 18
+PATIENCE = 2**26  # steps without a gain
 
 # In bits past the limit: where more tries are unlikely to help, and where a try is not worth finishing.
-FAR = 12
+FAR = 8
 HOPELESS = 64
+
+Greedy = Callable[[np.ndarray, np.ndarray, float], tuple[Order | None, int]]
 
 
 def best_order(
@@ -33,29 +38,64 @@ def best_order(
     bits, ones = np.log2(counts), np.ones(len(counts))
     first_work = FIRST_TRY_WORK + WORK_PER_SLOT * len(variables)
 
-    def rank(order: Order | None) -> tuple[bool, float]:
-        return (True, np.inf) if order is None else (order.largest > limit, order.total)
+    def greedy(weights: np.ndarray, noise: np.ndarray, ceiling: float) -> tuple[Order | None, int]:
+        return min_fill(starts, variables, bits, weights, noise, ceiling, first_work)
 
     swept = _sweep(starts, variables, bits) if len(counts) > 2 * SAMPLE_SIZE else None
     if swept and swept[0].largest > limit and _has_hopeless_part(starts, variables, bits, swept[1], limit):
         return swept[0]
-    greedy, work = min_fill(starts, variables, bits, ones, ones, limit + HOPELESS, first_work)
-    if greedy and greedy.largest <= limit and 2 * work + WORK_PER_TRY > WORK_PER_ENTRY * 2**greedy.total:
-        return greedy
-    best = (swept or _sweep(starts, variables, bits))[0]
-    best = greedy if greedy and rank(greedy) < rank(best) else best
-
-    rng, first_cost = np.random.default_rng(0), work
-    for spread, weights in itertools.cycle(itertools.product([0.05, 0.5, 1.5], [counts.astype(float), ones])):
-        worth = WORK_PER_ENTRY * 2 ** min(best.total, 60) if best.largest < limit + FAR else 8 * first_cost
-        if work + first_cost > min(worth, effort) or best.largest > limit + HOPELESS:
+    first, work = greedy(ones, ones, limit + HOPELESS)
+    if first and first.largest <= limit and _worth(first) < WORK_PER_TRY + 4 * len(variables):
+        return first
+    sweep = (swept or _sweep(starts, variables, bits))[0]
+    if not first:
+        return sweep
+    tries = _improvements(greedy, first, counts, limit)
+    best, spent, last_gain = min(first, sweep, key=lambda order: _badness(order, limit)), work, work
+    while spent + work < min(effort, _worth(best) if best.largest < limit + FAR else 8 * work):
+        order, steps = next(tries)
+        spent += steps + WORK_PER_TRY
+        if _badness(order, limit) < _badness(best, limit) - 0.01:
+            best, last_gain = order, spent
+        if spent > PATIENCE + 4 * last_gain:
             break
-        noise = 1 + spread * rng.random(len(counts))
-        ceiling = best.total + 4 * (best.largest > limit)
-        order, steps = min_fill(starts, variables, bits, weights, noise, ceiling, first_work)
-        work += steps + WORK_PER_TRY
-        best = order if order and rank(order) < rank(best) else best
     return best
+
+
+def _improvements(
+    greedy: Greedy, best: Order, counts: np.ndarray, limit: float
+) -> Iterator[tuple[Order, int]]:
+    """The best greedy order so far, and the steps taken, after each of endless tries.
+
+    The first tries draw fresh noise. The rest climb: each changes a few variables' noise in the best try.
+    """
+    rng, count = np.random.default_rng(0), len(counts)
+    kinds_of_weights = [counts.astype(float), np.ones(count)]
+    best_weights, best_noise = kinds_of_weights[1], np.ones(count)
+    for number in itertools.count():
+        if number < FRESH_TRIES:
+            weights, noise = (
+                kinds_of_weights[number % 2],
+                1 + (0.05, 0.5, 1.5)[number % 3] * rng.random(count),
+            )
+        else:
+            is_changed = rng.random(count) < (0.05, 0.2)[number % 2]
+            weights, noise = best_weights, best_noise * np.exp(0.7 * is_changed * rng.normal(size=count))
+        order, steps = greedy(weights, noise.clip(1e-3, 1e3), best.total + 0.01 + (best.largest > limit) / 2)
+        # A tie is taken too, which lets the climb cross a plateau.
+        if order and _badness(order, limit) <= _badness(best, limit) + 1e-9:
+            best, best_weights, best_noise = order, weights, noise
+        yield best, steps
+
+
+def _badness(order: Order, limit: float) -> float:
+    """In bits: all the tables together, and far worse if one of them does not fit."""
+    return order.total + (order.largest > limit) * HOPELESS
+
+
+def _worth(order: Order) -> float:
+    """The steps of search that could still pay for themselves."""
+    return WORK_PER_ENTRY * 2 ** min(order.total, 60)
 
 
 def _sweep(starts: np.ndarray, variables: np.ndarray, bits: np.ndarray) -> tuple[Order, np.ndarray]:
@@ -84,7 +124,7 @@ def _has_hopeless_part(
     renamed[part] = np.arange(len(part))
     inside, ones = renamed[variables] >= 0, np.ones(len(part))
     scopes = np.unique(starts_of(inside)[starts]), renamed[variables[inside]]
-    return min_fill(*scopes, bits[part], ones, ones, limit + 2 * FAR, FIRST_TRY_WORK)[0] is None
+    return min_fill(*scopes, bits[part], ones, ones, limit + 3 * FAR, FIRST_TRY_WORK)[0] is None
 
 
 @kernel

@@ -52,8 +52,9 @@ def visit(
 ) -> None:
     """Take these cliques' part in a walk.
 
-    Going up, each message is scaled to a peak of 1, so the sum of all peaks is log Z, or the best score. Going
-    down fills ``marginals``, and ``statistics`` unless it is empty: the probability of each of the values.
+    Going up, each message is scaled to a peak of 1, so the sum of all peaks is log Z, or the best score.
+    Going down fills ``marginals``, and ``statistics`` unless it is empty: the probability of each of the
+    values.
     """
     for variable in variables:
         in_logs = multiply_inputs(tables, cliques, memory, variable, walk == MAX_UP)
@@ -136,9 +137,9 @@ def _send_down(
 def trace_back(
     tables: Tables, cliques: Cliques, memory: Memory, uniforms: np.ndarray, digits: np.ndarray
 ) -> None:
-    """After a walk up, choose each variable given its separator, from the roots down, for each row of ``digits``.
+    """After a walk up, fill each row of ``digits``, choosing each variable given its separator.
 
-    It is drawn with the help of ``uniforms``, or is the best if there are none. A digit numbers the live states.
+    It is drawn by ``uniforms``, or is the best if there are none. A digit numbers the live states.
     """
     row = memory.table
     for variable in cliques.schedule[::-1]:

@@ -14,7 +14,7 @@ from chmrf_pgm.inference.exact.tables import Reader, Tables, TooLarge, as_tables
 from chmrf_pgm.inference.problem import Problem
 
 SEARCH_STEPS_PER_SECOND = 2e8
-MOST_SEARCH_SECONDS = 1.0
+MOST_SEARCH_SECONDS = 2.0
 MOST_REMEMBERED_SLOTS = 50_000
 
 
@@ -50,8 +50,8 @@ def _plan(problem: Problem, most_entries: int) -> Plan | float:
         MOST_SEARCH_SECONDS if problem.seconds is None else min(MOST_SEARCH_SECONDS, problem.seconds / 8)
     )
     find = tree_of if len(tables.variables) <= MOST_REMEMBERED_SLOTS else tree_of.__wrapped__
-    structure = (array.tobytes() for array in (tables.starts, tables.variables, tables.counts))
-    tree = find(*structure, most_entries, int(seconds * SEARCH_STEPS_PER_SECOND))
+    structure = tuple(array.tobytes() for array in (tables.starts, tables.variables, tables.counts))
+    tree = find(structure, most_entries, int(seconds * SEARCH_STEPS_PER_SECOND))
     if not isinstance(tree, Tree):
         return tree
     in_order = tables._replace(variables=tables.variables[tree.slots], strides=tables.strides[tree.slots])
@@ -59,9 +59,11 @@ def _plan(problem: Problem, most_entries: int) -> Plan | float:
 
 
 @functools.lru_cache(maxsize=32)
-def tree_of(starts: bytes, variables: bytes, counts: bytes, most_entries: int, effort: int) -> Tree | float:
+def tree_of(structure: tuple[bytes, ...], most_entries: int, effort: int) -> Tree | float:
     """It depends on the structure alone, so learning, which changes only weights, finds it here again."""
-    structure = [np.frombuffer(part, np.int64).copy() for part in (starts, variables, counts)]
+    starts, variables, counts = (np.frombuffer(part, np.int64).copy() for part in structure)
     limit = math.log2(most_entries) + 1e-9
-    order = best_order(structure[0], structure[1], structure[2], limit, effort)
-    return float(order.largest) if order.largest > limit else build_tree(*structure, order.variables)
+    order = best_order(starts, variables, counts, limit, effort)
+    if order.largest > limit:
+        return float(order.largest)
+    return build_tree(starts, variables, counts, order.variables)

@@ -1,11 +1,11 @@
 """One clique's table: the product of its inputs, and the sums that go back to them.
 
-The table grows one axis at a time, and an input is multiplied in as soon as its last axis is there. Most inputs
-so meet only a small part of the final table.
+The table grows one axis at a time, and an input is multiplied in as soon as its last axis is there. Most
+inputs so meet only a small part of the final table.
 
-Plain numbers are several times faster than logs, but underflow. So each input is scaled to a peak of 1, and its
-*span* is how far, in logs, its least nonzero entry lies below that. A clique works in plain numbers only if its
-inputs' spans together prove that nothing can underflow.
+Plain numbers are several times faster than logs, but underflow. So each input is scaled to a peak of 1, and
+its *span* is how far, in logs, its least nonzero entry lies below that. A clique works in plain numbers only
+if its inputs' spans together prove that nothing can underflow.
 """
 
 import math
@@ -38,7 +38,7 @@ class Memory(NamedTuple):
 
 @inner_kernel
 def multiply_inputs(tables: Tables, cliques: Cliques, memory: Memory, variable: int, in_logs: bool) -> bool:
-    """Fill the table of a variable's clique. Returns whether it is in logs, which ``in_logs`` can insist on."""
+    """Fill the table of a variable's clique. Returns whether it is in logs, which ``in_logs`` can force."""
     inputs = cliques.inputs[cliques.input_starts[variable] : cliques.input_starts[variable + 1]]
     place, span = memory.factor_place, 0.0
     for source in inputs:
@@ -156,7 +156,7 @@ def _multiply(
 def _align(
     tables: Tables, cliques: Cliques, memory: Memory, variable: int, depth: int, source: int
 ) -> tuple[int, int]:
-    """Broadcasting by hand: entry ``j * run + i`` of the table meets entry ``outer[j] + inner[i]`` of an input.
+    """Broadcasting: entry ``j * run + i`` of the table meets entry ``outer[j] + inner[i]`` of an input.
 
     Returns the length of a run, and the number of runs.
     """

@@ -1,7 +1,7 @@
 """Making a problem smaller without changing its distribution.
 
-Hard zeros rule states out, and each state ruled out may rule out more: this is arc consistency. A variable then
-leaves every factor that no longer depends on it, which cuts edges from the graph.
+Hard zeros rule states out, and each state ruled out may rule out more: this is arc consistency. A variable
+then leaves every factor that no longer depends on it, which cuts edges from the graph.
 """
 
 from typing import NamedTuple

@@ -21,8 +21,8 @@ class Tables(NamedTuple):
     The problem's variables come first, and auxiliary ones after. Variable v may still be in the first
     ``counts[v]`` states listed from ``live[offsets[v]]``.
 
-    Factor f has the *slots* from ``starts[f]`` to ``starts[f + 1]``, each with a variable and a stride. A joint
-    state lies at the *position* ``origins[f] + sum(stride * state)``, and `entry` finds its log score.
+    Factor f has the *slots* from ``starts[f]`` to ``starts[f + 1]``, each with a variable and a stride. A
+    joint state lies at the *position* ``origins[f] + sum(stride * state)``, and `entry` finds its log score.
     """
 
     offsets: np.ndarray
@@ -163,9 +163,9 @@ class _Builder:
         states, scopes, open_states = self.states[0], terms.scopes, terms.open_states
         gate_width, band = int(states[scopes[:, 0]].max()), int(states[scopes[:, 1:]].max())
         if gate_width > 4 and gate_width * band**2 > LARGE_GATED_TABLE:
-            # Only whether the gate is open matters. A binary variable that says so turns G K^2 into 2 G + 2 K^2.
+            # A binary variable that says whether the gate is open turns G K^2 entries into 2 G + 2 K^2.
             is_open = self._variables(np.full(len(terms), 2))
-            # One row of 2 G - 1 states with the open one in the middle serves every gate, each from its own place.
+            # A table of 2 G - 1 states, open in the middle, serves every gate, each from its own place.
             agrees = (np.arange(1 - gate_width, gate_width) == 0)[:, None] == np.array([False, True])
             firsts = self._store(np.where(agrees, 0.0, -np.inf)).start + 2 * (gate_width - 1 - open_states)
             self._factors(np.column_stack([scopes[:, 0], is_open]), [2, 1], firsts, True)
@@ -175,7 +175,7 @@ class _Builder:
         return lambda found: found[span][1::2]
 
     def _counting(self, terms: CountTerms) -> Reader:
-        """A chain of counters: c_0 = 0, c_j = min(c_(j-1) + [x_j counts], top), and the last takes the weights."""
+        """Counters c_0 = 0 and c_j = min(c_(j-1) + [x_j counts], top), of which the last is scored."""
         sizes, members = np.diff(terms.starts), np.arange(len(terms))
         top = int(min(terms.top, sizes.max()))
         chains = terms.starts + np.arange(len(terms) + 1)
