@@ -28,10 +28,10 @@ class BeliefPropagation(Engine):
     """Message passing: exact on a tree, and usually a good approximation on a graph with loops.
 
     Sum-product gives marginals and the Bethe estimate of log Z. Max-product looks for the best assignment,
-    and puts each state's best score, less the best of all, in ``diagnostics["max_marginals"]``. Both put their
-    `Messages` in ``diagnostics["messages"]``, and take them up again from ``start=result``. A step is one
-    iteration. Potts and gated Potts messages cost O(states), and cardinality messages O(variables × highest
-    count).
+    and puts each state's best score, less the best of all, in ``diagnostics["max_marginals"]``. Both put
+    their `Messages` in ``diagnostics["messages"]``, and take them up again from ``start=result``. A step is
+    one iteration. Potts and gated Potts messages cost O(states), and cardinality messages O(variables ×
+    highest count).
 
     Args:
         iterations: The most times that each message is renewed.

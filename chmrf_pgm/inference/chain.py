@@ -9,6 +9,7 @@ from chmrf_pgm.graph.terms import CallTerms, CountTerms
 from chmrf_pgm.inference import sites
 from chmrf_pgm.inference.adjacency import build_adjacency, joined
 from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.inference.swaps import Scopes, swap_moves
 from chmrf_pgm.support.errors import InputError
 
 NOWHERE = np.empty(0)
@@ -30,8 +31,7 @@ class Chain:
                 self._calls[int(variable)].append((terms, int(member)))
         self._compiled = problem.free[~np.isin(problem.free, list(self._calls))]
 
-        tied = [scope[~np.isin(scope, list(self._calls))] for scope in _scopes_of_fixed_counts(problem)]
-        self._tied = np.cumsum([0, *map(len, tied)]), joined(tied)
+        self._tied = _scopes_of_fixed_counts(problem, leaving_out=list(self._calls))
 
     @property
     def assignment(self) -> np.ndarray:
@@ -73,13 +73,16 @@ class Chain:
         rng, temperature = rng or self.problem.rng, float(temperature)
         graph, at, changes = self.adjacency, self.position, 0
         # A kernel runs all the repeats in one call, unless other moves must come between them.
-        at_once = 1 if self._calls or len(self._tied[1]) else max(repeats, 1)
+        at_once = 1 if self._calls or len(self._tied.variable) else max(repeats, 1)
         for _ in range(repeats // at_once):
             changes += sites.sweep(
                 graph, at, self._compiled, temperature, at_once, rng, self.scratch, conditionals
             )
-            if len(self._tied[1]):
-                changes += sites.pair_moves(graph, at, *self._tied, temperature, rng)
+            if len(self._tied.variable):
+                changes += sites.pair_moves(
+                    graph, at, self._tied.start, self._tied.variable, temperature, rng
+                )
+                changes += swap_moves(graph, at, self._tied, temperature, rng)
             for variable in self._calls:
                 scores, present = self.local_scores(variable), at.state[variable]
                 self.set(variable, sites.choose(scores, len(scores), present, temperature, rng.random()))
@@ -111,12 +114,16 @@ class Chain:
         return sites.position_at(self.adjacency, self._bases, state)
 
 
-def _scopes_of_fixed_counts(problem: Problem) -> list[np.ndarray]:
+def _scopes_of_fixed_counts(problem: Problem, leaving_out: list[int]) -> Scopes:
     """The scopes of cardinality terms that forbid a low count, where single changes can all be forbidden."""
-    return [
-        terms.scope(member)
-        for terms in problem.terms_of(CountTerms)
-        for member in np.flatnonzero(
-            (np.isneginf(terms.weights[:, :-1]) & np.isfinite(terms.weights[:, 1:])).any(axis=1)
-        )
-    ]
+    sizes, variables, flags = [], [], []
+    for terms in problem.terms_of(CountTerms):
+        is_tied = (np.isneginf(terms.weights[:, :-1]) & np.isfinite(terms.weights[:, 1:])).any(axis=1)
+        slots = is_tied[terms.member_of] & ~np.isin(terms.scopes, leaving_out)
+        sizes.append(np.bincount(terms.member_of[slots], minlength=len(terms))[is_tied])
+        variables.append(terms.scopes[slots])
+        flags.append(terms.counted[slots])
+    widths = joined(np.full(len(rows), rows.shape[1]) for rows in flags)
+    return Scopes(
+        np.cumsum([0, *joined(sizes)]), joined(variables), widths.cumsum() - widths, joined(flags, bool)
+    )

@@ -35,7 +35,7 @@ class Gibbs(Engine):
     Args:
         sweeps: Passes over the variables that count, for each chain.
         burn_in: Passes to discard first; by default a tenth of ``sweeps``.
-        chains: Independent chains. The first begins at the warm start, and the others at random.
+        chains: Independent chains, run side by side. The first begins at the warm start, others at random.
         samples: How many evenly spaced states of each chain to return, at most one a sweep.
         diagnostics: Whether to report each variable's split ``"r_hat"`` and ``"effective_sample_size"``.
     """
@@ -63,7 +63,8 @@ class Gibbs(Engine):
         best, best_score = chains[0].assignment(), chains[0].score()
         per_step = self._sweeps_per_step(problem, chains[0])
         # A user's function is called from Python, where threads would only queue, and it may not expect them.
-        work = 0 if problem.terms_of(CallTerms) else self.chains * per_step * len(problem.unary)
+        size = len(problem.unary) + sum(terms.scopes.size for terms in problem.terms)
+        work = 0 if problem.terms_of(CallTerms) else self.chains * per_step * size
         notes = trap_notes(self, problem)
         sweep = -burn_in  # sweeps count from the end of the burn-in
 
@@ -107,8 +108,9 @@ class Gibbs(Engine):
             )
 
     def _sweeps_per_step(self, problem: Problem, chain: Sampler) -> int:
-        """A step ends by scoring, which on a coloured graph costs several sweeps, so those steps are longer."""
-        fewest = min(FEWEST_COLOURED_SWEEPS, self.sweeps // 20) if isinstance(chain, ColouredSampler) else 1
+        """A step ends by scoring, which costs several coloured sweeps, so large graphs take longer steps."""
+        is_costly = isinstance(chain, ColouredSampler) and len(problem.free) > 2000
+        fewest = min(FEWEST_COLOURED_SWEEPS, self.sweeps // 20) if is_costly else 1
         return max(1, fewest, min(self.sweeps // 100, UPDATES_PER_STEP // max(len(problem.free), 1)))
 
     def _sweeps_to_keep(self, problem: Problem) -> np.ndarray:

@@ -39,7 +39,7 @@ class Pairwise(NamedTuple):
 
 
 def as_pairwise(problem: Problem) -> Pairwise | None:
-    """The problem in this form, or ``None`` if it has other factors, extreme scores or uneven state counts."""
+    """The problem in this form, or ``None`` if it has other factors, extreme scores or uneven states."""
     groups, width = problem.terms, int(problem.states.max(initial=1))
     tabled = problem.terms_of(TableTerms)
     if (
@@ -66,7 +66,7 @@ def as_pairwise(problem: Problem) -> Pairwise | None:
             table_of.append(np.full(len(terms), POTTS))
             weights.append(terms.weights)
             spreads.append(np.abs(terms.weights))
-    ends = np.array([joined((terms.scopes[:, end] for terms in groups)) for end in range(2)], np.uint32)
+    ends = np.array([joined(terms.scopes[:, end] for terms in groups) for end in range(2)], np.uint32)
     spread = joined(spreads, float)
     if sum(np.bincount(end, spread, problem.size) for end in ends).max() > SAFE_SPREAD:
         return None

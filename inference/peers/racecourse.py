@@ -13,21 +13,29 @@ from typing import Any
 
 import numpy as np
 
-ITERATIONS = 300
 DAMPING = 0.5
-SWEEPS = 1000  # burn-in included
 SECONDS_FOR_REPEATS = 4.0
 MOST_REPEATS = 9
 
 
 @dataclass(frozen=True)
 class Model:
-    """Each variable pays ``cost[variable, label]``, and each edge pays its ``penalty`` if its ends disagree."""
+    """Each variable pays ``cost[variable, label]``, and each edge its ``penalty`` if its ends differ."""
 
     cost: np.ndarray
     edges: np.ndarray
     penalty: np.ndarray
     side: int | None = None
+
+    @property
+    def iterations(self) -> int:
+        """Fewer on the large models, where the peers would take minutes. So are the sweeps."""
+        return 300 if len(self.edges) < 100_000 else 20
+
+    @property
+    def sweeps(self) -> int:
+        """Burn-in included, which is a tenth of them."""
+        return 1000 if len(self.edges) < 100_000 else 200
 
     def energy(self, labels: np.ndarray) -> float:
         differ = labels[self.edges[:, 0]] != labels[self.edges[:, 1]]
@@ -54,21 +62,21 @@ def model_named(name: str) -> Model:
 def run(works: dict[str, Callable[[Model], Callable[[], np.ndarray]]]) -> None:
     """Set up the work named on the command line, then report its first result and its best later time.
 
-    A work returns marginals or labels. A first call that compiles is never the one that is timed, unless it
-    takes so long that compiling is lost in it.
+    A work returns marginals or labels. Times are pairs: by the clock, and of the processor over all threads.
     """
     work, name = sys.argv[1:]
     model = model_named(name)
     call = works[work](model)
-    began = time.perf_counter()
-    answer = call()
-    report: dict[str, Any] = {"first_result_at": time.time()}
-    times = [time.perf_counter() - began]
-    while len(times) <= MOST_REPEATS and sum(times[1:]) < SECONDS_FOR_REPEATS and times[0] < 60:
-        began = time.perf_counter()
+    answer = call()  # compiles, so it is not the one that is timed
+    report: dict[str, Any] = {"first_result": [time.time(), time.process_time()]}
+    times: list[np.ndarray] = []
+    stop = time.perf_counter() + SECONDS_FOR_REPEATS
+    while not times or (len(times) < MOST_REPEATS and time.perf_counter() < stop):
+        began = np.array([time.perf_counter(), time.process_time()])
         call()
-        times.append(time.perf_counter() - began)
-    report |= {"seconds": min(times), "peak_bytes": peak_bytes()}
+        times.append([time.perf_counter(), time.process_time()] - began)
+    count = {"bp": model.iterations, "gibbs": model.sweeps}.get(work, 1)
+    report |= {"seconds": (np.min(times, axis=0) / count).tolist(), "peak_bytes": [peak_bytes()]}
     report |= {"energy": model.energy(answer)} if answer.ndim == 1 else {"marginals": answer[:500].tolist()}
     print(json.dumps(report))
 

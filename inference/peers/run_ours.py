@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from racecourse import DAMPING, ITERATIONS, SWEEPS, Model, run
+from racecourse import DAMPING, Model, run
 
 import chmrf_pgm as pgm
 
@@ -24,14 +24,16 @@ def belief_propagation(iterations: int) -> pgm.Engine:
     return pgm.BeliefPropagation(iterations=iterations, damping=DAMPING, tolerance=0)
 
 
+def gibbs(sweeps: int) -> pgm.Engine:
+    return pgm.Gibbs(sweeps=sweeps - sweeps // 10, burn_in=sweeps // 10)
+
+
 if __name__ == "__main__":
     run(
         {
-            "bp": lambda model: timed(model, belief_propagation(ITERATIONS)),
+            "bp": lambda model: timed(model, belief_propagation(model.iterations)),
             "start": lambda model: timed(model, belief_propagation(10)),
-            "gibbs": lambda model: timed(
-                model, pgm.Gibbs(sweeps=SWEEPS - SWEEPS // 10, burn_in=SWEEPS // 10)
-            ),
+            "gibbs": lambda model: timed(model, gibbs(model.sweeps)),
             "cut": lambda model: timed(model, pgm.GraphCut()),
         }
     )

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import jax
 import jax.extend
 import numpy as np
-from racecourse import DAMPING, ITERATIONS, Model, run
+from racecourse import DAMPING, Model, run
 
 # PGMax 0.6.1 looks for this where older JAX kept it.
 jax.lib.xla_bridge = jax.extend.backend
 
 
-def belief_propagation(model: Model, iterations: int = ITERATIONS) -> Callable[[], np.ndarray]:
+def belief_propagation(model: Model, iterations: int | None = None) -> Callable[[], np.ndarray]:
     from pgmax import fgraph, fgroup, infer, vgroup
 
     x = vgroup.NDVarArray(num_states=model.cost.shape[1], shape=(len(model.cost),))
@@ -24,7 +24,9 @@ def belief_propagation(model: Model, iterations: int = ITERATIONS) -> Callable[[
 
     @jax.jit
     def marginals(arrays: object) -> jax.Array:
-        arrays = engine.run(arrays, num_iters=iterations, damping=DAMPING, temperature=1.0)
+        arrays = engine.run(
+            arrays, num_iters=iterations or model.iterations, damping=DAMPING, temperature=1.0
+        )
         return infer.get_marginals(engine.get_beliefs(arrays))[x]
 
     return lambda: np.asarray(marginals(start))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from racecourse import SWEEPS, Model, run
+from racecourse import Model, run
 from thrml import (
     Block,
     BlockGibbsSpec,
@@ -33,10 +33,9 @@ def gibbs(model: Model) -> Callable[[], np.ndarray]:
     spec = BlockGibbsSpec([block(half) for half in halves], [])
     program = FactorSamplingProgram(spec, [CategoricalGibbsConditional(labels)] * 2, factors, [])
     start = [jnp.asarray(model.cost.argmin(axis=1)[half], jnp.uint8) for half in halves]
-    # Its first sample is the state at the end of the warm-up, so this makes SWEEPS sweeps in all.
-    schedule = SamplingSchedule(
-        n_warmup=SWEEPS // 10 + 1, n_samples=SWEEPS - SWEEPS // 10, steps_per_sample=1
-    )
+    burn_in = model.sweeps // 10
+    # Its first sample is the state at the end of the warm-up, so this makes model.sweeps sweeps in all.
+    schedule = SamplingSchedule(n_warmup=burn_in + 1, n_samples=model.sweeps - burn_in, steps_per_sample=1)
     sample = jax.jit(lambda key: sample_states(key, program, schedule, start, [], [Block(nodes)])[0])
 
     def marginals() -> np.ndarray:

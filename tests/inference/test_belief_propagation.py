@@ -24,7 +24,7 @@ def exact(graph):
 
 
 def random_tree(seed, values):
-    """One factor of each kind, each joined to the earlier ones by one variable, with weights from ``values``."""
+    """One factor of each kind, joined to the earlier ones by one variable, with weights from ``values``."""
     rng = np.random.default_rng(seed)
     graph = pgm.FactorGraph()
     x = graph.variables("x", 9, rng.integers(2, 4, size=9))
@@ -51,7 +51,7 @@ def random_tree(seed, values):
 
 
 def written_out(graph, iterations, damping, reduce):
-    """Flooding over plain tables in probabilities: the messages to variables, by (group, member, variable)."""
+    """Flooding over plain tables of probabilities: messages to variables, by (group, member, variable)."""
     fixed, states = graph._fixed(), graph._states()
     tables = {}
     for group, (terms,) in enumerate(graph._factor_terms):

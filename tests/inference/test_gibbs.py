@@ -86,3 +86,20 @@ def test_keeping_samples_does_not_change_the_chain_and_a_seed_does():
     plain, keeping = pgm.infer(graph, pgm.Gibbs(sweeps=50)), pgm.infer(graph, pgm.Gibbs(sweeps=50, samples=7))
     assert marginal_error(plain, keeping) == 0
     assert marginal_error(plain, pgm.infer(graph, pgm.Gibbs(sweeps=50), seed=1)) > 0
+
+
+def test_exactly_one_of_many_mixes_with_the_default_settings():
+    scores = 2 * np.random.default_rng(0).normal(size=200)
+    graph = pgm.FactorGraph()
+    x = graph.variables("x", 200)
+    graph.add(pgm.Unary(x, np.column_stack([0 * scores, scores])), pgm.Cardinality(x, exactly=1))
+    assert pgm.infer(graph, pgm.Gibbs()).marginals["x"][:, 1] == pytest.approx(softmax(scores), abs=0.04)
+
+
+def test_swaps_are_fair_between_variables_of_unlike_state_counts():
+    graph = pgm.FactorGraph()
+    x = graph.variables("x", 5, [2, 5, 3, 4, 2])
+    graph.add(pgm.Cardinality(x[[0, 1, 2, 2, 3, 3, 3, 4, 4]], [1, 0, 0, 2, 1, 2, 3, 0, 1], exactly=3))
+    graph.add(pgm.Potts(x, [[0, 1], [2, 3]], 0.8))
+    result = pgm.infer(graph, pgm.Gibbs(sweeps=20_000))
+    assert marginal_error(result, pgm.infer(graph, pgm.Enumeration())) < 0.012

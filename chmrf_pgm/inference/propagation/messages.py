@@ -124,7 +124,7 @@ class Messages:
         return _Rows(group[edge], member[edge], variable[edge], state, normalised(sent), normalised(replies))
 
     def _edges(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-        """For each of the graph's terms: the group, member and variable of each edge, and the log messages."""
+        """For each of the graph's terms: the group, member and variable of each edge, and its message."""
         problem, wiring, factor = self._problem, self._readout.wiring, 0
         for group, lowered in enumerate(problem.graph._factor_terms):
             earlier = 0  # the members of a factor that is made of parts are numbered through all of them

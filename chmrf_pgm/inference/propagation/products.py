@@ -1,4 +1,4 @@
-"""Parallel sum-product on a pairwise graph in plain probabilities: `passing` with no exp or log in its loop."""
+"""Parallel sum-product on a pairwise graph in plain probabilities: `passing` with no exp in its loop."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def suits_products(problem: Problem) -> Pairwise | None:
 
 
 class ProductPassing:
-    """Messages of shape (end, state, edge), each scaled to a mean of 1 so that their products stay in range."""
+    """Messages of shape (end, state, edge), each with a mean of 1, so that their products stay in range."""
 
     def __init__(self, problem: Problem, wiring: Wiring, graph: Pairwise, start: np.ndarray | None) -> None:
         self.order = _along_diagonals(graph)
@@ -79,13 +79,13 @@ def _along_diagonals(graph: Pairwise) -> np.ndarray:
 
 @kernel
 def _blocks(graph: Pairwise) -> np.ndarray:
-    """Rows of (first edge, edges, is a run, has one table). Potts edges and tables do not share a block.
+    """Rows of (first edge, edges, is a run, has one table). The Potts edges come first, in blocks apart.
 
     In a *run* both ends count up by one from edge to edge, as along a row of a lattice or down a chain, so
     their beliefs lie side by side and need no looking up.
     """
     ends, table_of, edges = graph.ends, graph.table_of, len(graph.weight)
-    blocks, count, first = np.empty((edges, 4), np.int64), 0, 0
+    blocks, count, first = np.empty((edges // SHORTEST_RUN + 2, 4), np.int64), 0, 0
     while first < edges:
         size = 1
         while size < min(BLOCK, edges - first) and (table_of[first + size] < 0) == (table_of[first] < 0):
@@ -235,7 +235,7 @@ def _deliver(
 
 @kernel
 def _collect(unary: np.ndarray, received: np.ndarray, product: np.ndarray, belief: np.ndarray) -> float:
-    """Join what the halves received into the new beliefs, clear it, and return the largest relative change."""
+    """Join what the halves received into new beliefs, clear it, and return the largest relative change."""
     changes = np.zeros(BLOCK)
     for k in range(len(unary)):
         for first in range(0, unary.shape[1], BLOCK):

@@ -96,7 +96,7 @@ class Readout:
         return np.where(allowed, others, -np.inf)
 
     def _find(self, terms: Terms) -> tuple[Terms, int]:
-        """The problem's own copy of these terms, which evidence makes anew each time, and its first factor."""
+        """The problem's own copy of these terms, which evidence makes anew, and its first factor."""
         groups = self.problem.terms
         alike = [
             (own, int(first))

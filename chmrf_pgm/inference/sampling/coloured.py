@@ -17,9 +17,9 @@ from chmrf_pgm.support.kernels import inner_kernel, kernel
 
 
 class Influences(NamedTuple):
-    """What neighbours do to each block of sites. Block b's entries run from ``start[b]`` to ``start[b + 1]``.
+    """What neighbours do to a block of sites. Block b has entries ``start[b]`` to ``start[b + 1]``.
 
-    The site in ``lane`` of the block is influenced by site ``other``. For a Potts edge, ``value`` is e^weight.
+    The site in ``lane`` is influenced by site ``other``. For a Potts edge, ``value`` is e^weight.
     For a table, it is the number of the table whose rows are the other's states.
     """
 
@@ -100,7 +100,8 @@ class ColouredSampler:
         work = layout.unary.size // (len(layout.first_block) - 1)
 
         def redraw(blocks: tuple[int, int], repeats: int = 1) -> None:
-            _redraw(layout, *blocks, repeats, np.uint64(self.drawn), counts, self.state, self.sums)
+            scratch = np.empty((3 + len(layout.unary), BLOCK))
+            _redraw(layout, *blocks, repeats, np.uint64(self.drawn), counts, self.state, self.sums, scratch)
 
         if work < WORTH_A_THREAD:
             redraw((0, layout.first_block[-1]), repeats)
@@ -134,7 +135,7 @@ def uniform(counter: np.uint64) -> float:
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-@kernel
+@inner_kernel
 def _redraw(
     layout: Layout,
     first_block: int,
@@ -144,8 +145,9 @@ def _redraw(
     counts: bool,
     state: np.ndarray,
     sums: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
-    odds, work = np.empty((len(layout.unary), BLOCK)), np.empty((3, BLOCK))
+    work, odds = scratch[:3], scratch[3:]
     for repeat in range(repeats):
         for block in range(first_block, last_block):
             first, last = layout.first_site[block], layout.first_site[block + 1]

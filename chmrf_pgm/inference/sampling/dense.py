@@ -1,4 +1,4 @@
-"""Gibbs sampling on a dense Potts graph, which keeps every local field and mends them when a label changes."""
+"""Gibbs sampling on a dense Potts graph, which keeps the local fields and mends them when a label changes."""
 
 import numpy as np
 
