@@ -16,7 +16,7 @@ MOST_STILLS = 20_000
 
 
 def list_stills(gallery: PathLike) -> dict[str, list[Path]]:
-    """The files of each name. A file that lies in the gallery itself, such as ``Anna.jpg``, names its person."""
+    """The files of each name. A loose file, such as ``Anna.jpg``, names its person too."""
     folder = Path(gallery)
     if not folder.is_dir():
         raise InputError(f"The gallery {folder} is not a folder. Give one that has a folder for each person.")
@@ -34,9 +34,7 @@ def list_stills(gallery: PathLike) -> dict[str, list[Path]]:
     if not stills:
         raise InputError(f"The gallery {folder} has no stills. Put photos in a folder for each person.")
     if (count := sum(map(len, stills.values()))) > MOST_STILLS:
-        raise InputError(
-            f"{folder} has {count:,} stills, and the limit is {MOST_STILLS:,}. A few a person do."
-        )
+        raise InputError(f"{folder} has {count:,} stills, and the limit is {MOST_STILLS:,}. Use fewer.")
     return stills
 
 

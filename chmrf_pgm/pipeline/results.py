@@ -1,4 +1,4 @@
-"""What every run shares: a fit that Ctrl-C cancels, and a result folder that is written whole or not at all."""
+"""What every run shares: a fit that Ctrl-C cancels, and a result folder written whole or not at all."""
 
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from chmrf_pgm.support.files import whole_files
 from chmrf_pgm.tracks.mot import write_mot
 from chmrf_pgm.tracks.tracklets import Tracklets
 from chmrf_pgm.video.record import VideoRecord
+from chmrf_pgm.viz.report import write_report
 
 RESULT_FILES = ("faces.csv", "result.json", "timeline.png", "report.html")
 MOT_FILE, ANNOTATED_FILE = "mot.txt", "annotated.mp4"
@@ -53,14 +54,19 @@ def write_results(
     """Write the `result_files`. ``record`` is of the video that the tracklets came from, if that is known."""
     facts: dict[str, Any] = {
         "source": str(source.absolute()),
+        "warnings": list(fit.notes),
         "files": result_files(mot=mot, annotate=annotate),
     }
     if record:
         facts["video"] = {name: getattr(record, name) for name in VIDEO_FACTS} | vars(record.settings)
         facts["video"]["tracks_digest"] = record._tracks_digest
-        facts["warnings"] = [*fit.notes, *[f"{record.name} {record.damage}."] * bool(record.damage)]
+        facts["warnings"] += [f"{record.name} {record.damage}."] * bool(record.damage)
     with whole_files(out) as scratch:
         write_outputs(fit, scratch, doubt=doubt, extra=_writable(facts))
+        title = record.name if record else source.name
+        write_report(
+            fit, scratch / "report.html", title=title, warnings=facts["warnings"], record=record, doubt=doubt
+        )
         if mot:
             write_mot(scratch / MOT_FILE, fit.tracklets, identities(fit))
         if annotate:
@@ -68,7 +74,7 @@ def write_results(
 
 
 def identities(fit: Fit) -> np.ndarray:
-    """Each face's id in a MOTChallenge result: its person, unless people are an arbitrary grouping of tracks."""
+    """Each face's id in a MOTChallenge result: its person, or its track where people are arbitrary."""
     is_arbitrary = fit.tracklets.feature is None and fit._model.n_people is not None
     return np.where(is_arbitrary & (fit.labels >= 0), fit.tracks, fit.labels)[fit.tracklets.index]
 
