@@ -27,9 +27,7 @@ def fit(
     features: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Features kept beside the tracks.")
     ] = None,
-    fps: Annotated[
-        float | None, typer.Option(help="Frames a second, in place of the file's or seqinfo.ini's. Else 25.")
-    ] = None,
+    fps: options.Fps = None,
 ) -> None:
     """Cluster tracklets into people, and link them into tracks."""
     from chmrf_pgm.pipeline.from_tracks import fit_tracks

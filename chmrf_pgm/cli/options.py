@@ -38,6 +38,9 @@ HintsFile = Annotated[
 Gallery = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Named stills, in a folder for each person.")
 ]
+Fps = Annotated[
+    float | None, typer.Option(help="Frames a second of a tracks file. By default its own rate, or else 25.")
+]
 Mot = Annotated[
     bool | None,
     typer.Option(
