@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from chmrf_pgm.graph.terms import CountTerms
+from chmrf_pgm.graph.terms import CountTerms, Terms
 from chmrf_pgm.inference.engine import Engine, Estimate, refuse, refuse_wide_functions
 from chmrf_pgm.inference.problem import Problem
 from chmrf_pgm.inference.propagation.messages import Messages
@@ -90,9 +90,7 @@ class BeliefPropagation(Engine):
                 marginals=None if maximise else answer.marginals,
                 log_z=None if maximise else answer.log_z,
                 diagnostics=answer.diagnostics,
-                statistics=None
-                if maximise
-                else lambda terms, answer=answer: answer.readout.statistics(terms),
+                statistics=None if maximise else answer.statistics,
                 exact=solves_tree and is_last,
                 converged=settled and is_last,
                 done=iteration / self.iterations,
@@ -131,6 +129,9 @@ class _Answer:
 
     def log_z(self) -> float:
         return self.readout.bethe_log_z()
+
+    def statistics(self, terms: Terms) -> np.ndarray:
+        return self.readout.statistics(terms)
 
     def diagnostics(self) -> dict[str, Any]:
         found: dict[str, Any] = {"messages": Messages(self.readout)}

@@ -68,7 +68,7 @@ def as_pairwise(problem: Problem) -> Pairwise | None:
             spreads.append(np.abs(terms.weights))
     ends = np.array([joined(terms.scopes[:, end] for terms in groups) for end in range(2)], np.uint32)
     spread = joined(spreads, float)
-    if sum(np.bincount(end, spread, problem.size) for end in ends).max() > SAFE_SPREAD:
+    if np.add(*(np.bincount(end, spread, problem.size) for end in ends)).max() > SAFE_SPREAD:
         return None
     unary = problem.rows(problem.unary, np.arange(problem.size), width, -np.inf).T.copy()
     unary = np.exp(unary - unary.max(axis=0))

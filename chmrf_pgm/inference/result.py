@@ -78,16 +78,8 @@ def report(
     problem: Problem, engine: str, estimate: Estimate, clock: Callable[[], float], **run: Any
 ) -> Result:
     """Work out an estimate's lazy fields, and split its flat arrays into named blocks."""
-    assignment, marginals, log_z, samples, diagnostics = (
-        value() if callable(value) else value
-        for value in (
-            estimate.assignment,
-            estimate.marginals,
-            estimate.log_z,
-            estimate.samples,
-            estimate.diagnostics,
-        )
-    )
+    lazy = (estimate.assignment, estimate.marginals, estimate.log_z, estimate.samples, estimate.diagnostics)
+    assignment, marginals, log_z, samples, diagnostics = map(_worked_out, lazy)
     assignment = None if assignment is None else _checked_assignment(problem, engine, assignment)
     marginals = None if marginals is None else _flat_marginals(problem, engine, marginals)
     samples = None if samples is None else np.asarray(samples)
@@ -101,7 +93,7 @@ def report(
             return terms.independent_statistics(
                 lambda ids, width: problem.rows(marginals, ids, width), problem.states
             )
-        seen = np.atleast_2d(assignment) if samples is None else samples
+        seen = np.atleast_2d(np.asarray(assignment)) if samples is None else samples
         return terms.statistics(seen, np.full(len(seen), 1 / len(seen)))
 
     return Result(
@@ -120,6 +112,10 @@ def report(
         seconds=clock(),
         **run,
     )
+
+
+def _worked_out(value: Any) -> Any:
+    return value() if callable(value) else value
 
 
 def rows_by_block(problem: Problem, flat: np.ndarray, pad: float = 0.0) -> dict[str, np.ndarray]:

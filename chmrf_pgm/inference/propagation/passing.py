@@ -167,7 +167,7 @@ def factor_totals(
     For factors that count, ``counts`` may have a row each, to be given that sum for each count, without f.
     """
     inbox, outbox, work = scratch
-    maximise = np.bool_(False)  # a literal False would have numba compile all the rules once more
+    maximise = bool(0)  # a literal False would have numba compile all the rules once more
     for factor in range(first, first + len(totals)):
         receive(graph, messages, tally, factor, inbox)
         send(graph, factor, maximise, inbox, outbox, work)
@@ -194,7 +194,7 @@ def decode(
     where states tie. The best state of each belief alone can mix two optima into something forbidden.
     """
     inbox, outbox, work = scratch
-    maximise = np.bool_(True)  # as in factor_totals
+    maximise = bool(1)  # as in factor_totals
     for factor in order:
         slots = range(graph.first_slot[factor], graph.first_slot[factor + 1])
         receive(graph, messages, tally, factor, inbox)
