@@ -72,13 +72,13 @@ class Annealer:
         self.hot, self.cold = temperatures(self.chain)
 
     def scatter(self) -> None:
-        """Start again at random, since even the hottest temperature may not free the chain from a deep optimum."""
+        """Start again at random, since even the greatest heat may not free the chain from a deep optimum."""
         problem = self.chain.problem
         with suppress(Refusal):
             self.chain = self.chain.restarted(feasible(problem, problem.random_guess()))
 
     def cool(self, sweeps: int, budget: Budget) -> Iterator[tuple[float, float]]:
-        """From hot to cold in equal ratios, then greedily. Yields the share that is done, and the temperature."""
+        """From hot to cold in equal ratios, then greedily. Yields the share done, and the temperature."""
         per_step = min(math.ceil(sweeps / STEPS), self._most_sweeps)
         for swept in itertools.count(0, per_step):
             share = max(swept / sweeps, budget.spent_share / 0.95)

@@ -1,4 +1,4 @@
-"""The engine that runs when none is named: exact if that is within reach, and otherwise the best approximation.
+"""The engine that runs when none is named: exact if that is within reach, or else the best approximation.
 
 Engines are imported as they are needed, so that a small graph gets its answer without loading them all.
 """
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from chmrf_pgm.graph.terms import CountTerms
 from chmrf_pgm.inference import junction_tree
-from chmrf_pgm.inference.budget import Budget, planned, value_of
+from chmrf_pgm.inference.budget import Budget, planned, takes, value_of
 from chmrf_pgm.inference.catalogue import as_engine
 from chmrf_pgm.inference.engine import Engine, Estimate
 from chmrf_pgm.inference.problem import Problem
@@ -32,9 +32,9 @@ class Automatic(Engine):
 
 def _answer(problem: Problem, budget: Budget) -> Iterator[Estimate]:
     if problem.task == "map" and problem.terms:
-        if all(isinstance(terms, CountTerms) for terms in problem.terms) and _takes("hungarian", problem):
+        if all(isinstance(terms, CountTerms) for terms in problem.terms) and takes("hungarian", problem):
             return (yield from _hand_over("hungarian", problem))
-        if problem.states[problem.free].max() <= 2 and _takes("graph-cut", problem):
+        if problem.states[problem.free].max() <= 2 and takes("graph-cut", problem):
             return (yield from _hand_over("graph-cut", problem))
 
     cost = junction_tree.cost(problem)
@@ -46,23 +46,15 @@ def _answer(problem: Problem, budget: Budget) -> Iterator[Estimate]:
     if problem.task == "map":
         from chmrf_pgm.inference.graph_cut import is_exact_for
 
-        if is_exact_for(problem) and _takes("graph-cut", problem):
+        if is_exact_for(problem) and takes("graph-cut", problem):
             return (yield from _hand_over("graph-cut", problem))
     elif problem.wants_statistics:  # learning needs those of one engine, and asks many times
-        name = "belief-propagation" if _takes("belief-propagation", problem) else "gibbs"
+        name = "belief-propagation" if takes("belief-propagation", problem) else "gibbs"
         return (yield from _hand_over(name, problem, note))
 
     for estimate in _approximate(problem, budget):
         yield replace(estimate, notes=[] if estimate.exact else [note])
     return None
-
-
-def _takes(name: str, problem: Problem) -> bool:
-    try:
-        as_engine(name).check(problem)
-    except Refusal:
-        return False
-    return True
 
 
 def _hand_over(
@@ -74,7 +66,7 @@ def _hand_over(
 
 
 def _try_exact(problem: Problem, budget: Budget) -> Generator[Estimate, None, bool]:
-    """Returns whether the junction tree finished. It is dropped as soon as its pace shows that it will not."""
+    """Returns whether the junction tree finished. It is dropped once its pace shows that it will not."""
     mine = budget.part(1.0)
     for estimate in junction_tree.JunctionTree().run(problem):
         if not estimate.exact and mine.spent_share > min(0.99, estimate.done + 0.15):
@@ -88,7 +80,7 @@ def _approximate(problem: Problem, budget: Budget) -> Iterator[Estimate]:
     from chmrf_pgm.inference.subsets import Subsets, has_subsets
     from chmrf_pgm.inference.sums import Sums
 
-    subsets = Subsets(problem) if has_subsets(problem) else None
+    subsets = Subsets(problem) if has_subsets(problem, budget) else None
     wants_map, share = problem.task in ("map", None), SEARCH_SHARE[problem.task]
     found = Estimate()
     try:

@@ -10,12 +10,15 @@ import numpy as np
 from numba.core import event
 
 from chmrf_pgm.graph.terms import CallTerms, PottsTerms, TableTerms
+from chmrf_pgm.inference.catalogue import as_engine
 from chmrf_pgm.inference.engine import Engine, Estimate
 from chmrf_pgm.inference.problem import Problem
+from chmrf_pgm.support.errors import Refusal
 from chmrf_pgm.support.progress import deferred_interrupt
 
 PLANNED_SHARE = 0.96  # of a time limit; the rest is for setting up and reporting
 SECONDS_PER_STATE, SECONDS_PER_LOOKUP, SECONDS_PER_CALL = 1e-8, 2e-9, 2e-5
+SECONDS_PER_MESSAGE_ENTRY = 8e-9
 
 _compiling = event.TimingListener()
 event.register("numba:compile", _compiling)
@@ -55,12 +58,20 @@ class Budget:
 
 
 def planned(problem: Problem, steps: Callable[[Problem, Budget], Iterator[Estimate]]) -> Iterator[Estimate]:
-    """Run ``steps`` on the problem's time limit, which the driver then extends by any time spent compiling."""
+    """Run ``steps`` on the problem's time limit, which is extended by any time spent compiling."""
     limit, compiled = problem.seconds, _compiled_seconds()
     for estimate in steps(problem, Budget() if limit is None else Budget(PLANNED_SHARE * limit)):
         if limit is not None:
             problem.seconds = limit + _compiled_seconds() - compiled
         yield estimate
+
+
+def takes(engine: Engine | str, problem: Problem) -> bool:
+    try:
+        as_engine(engine).check(problem)
+    except Refusal:
+        return False
+    return True
 
 
 def last_estimate(engine: Engine, problem: Problem, budget: Budget, **changes: Any) -> Estimate:
@@ -91,8 +102,9 @@ def sweep_seconds(problem: Problem) -> float:
 
 def passing_iterations(problem: Problem, seconds: float, most: int) -> int:
     """How many iterations of belief propagation take roughly so long, but at least ten."""
-    entries = sum(
-        len(terms) * math.prod(terms.weights.shape[1:]) * terms.arity
-        for terms in problem.terms_of(TableTerms)
-    )
-    return int(np.clip(seconds / (3 * sweep_seconds(problem) + SECONDS_PER_LOOKUP * entries), 10, most))
+    entries = problem.offsets[-1]
+    for terms in problem.terms:
+        entries += problem.states[terms.scopes].sum()
+        if isinstance(terms, TableTerms):
+            entries += len(terms) * math.prod(terms.weights.shape[1:]) * terms.arity // 3
+    return int(np.clip(seconds / (SECONDS_PER_MESSAGE_ENTRY * (entries + 1)), 10, most))

@@ -1,11 +1,17 @@
 """Cutset conditioning: Z is the sum, over the states c of a few held variables, of an exact Z(c).
 
-There are usually too many c to visit, so they are drawn from proposals, and each distinct one is solved once.
-Dividing Z(c) by the chance that c was ever drawn makes up for those that were not (the estimator of Horvitz
-and Thompson). The answer becomes exact as the draws cover the cutset.
+There are usually too many c to visit, so they are drawn in batches from a proposal q, and each distinct one
+is solved once. Whatever q is, every batch gives an unbiased estimate:
+
+    Z ~ (the sum of Z(c) over earlier batches) + (the mean over its draws of [c is new] Z(c) / q(c)).
+
+So q may learn from earlier batches, and the answer becomes exact as the draws cover the cutset.
 """
 
 import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +20,23 @@ from chmrf_pgm.inference.subsets import Subsets
 from chmrf_pgm.support.errors import ImpossibleError
 
 TRIES = 6
-BATCH, MOST_DRAWS = 64, 2**15
-FLOOR = 0.02  # the share of each proposal that is spread evenly, so that every allowed state can be drawn
-MOST_KEPT_ENTRIES = 2**24
+BATCH, MOST_DRAWS = 48, 2**15
+FLOOR = 0.05  # the share of each proposal that is spread evenly, so that every allowed state can be drawn
+FEWEST_BATCHES = 3  # to tell their variance from
+MOST_KEPT_ENTRIES = 2**23
+
+
+class Mass(NamedTuple):
+    """A part of Z, and the marginals within that part."""
+
+    log_z: float
+    marginals: np.ndarray
 
 
 class CutsetSampler:
-    """Estimates of log Z and the marginals, with their variances, from the cutset states solved so far."""
+    """Estimates log Z and the marginals, with Z's relative ``variance`` and the ``marginal_variance``."""
 
-    def __init__(self, subsets: Subsets, bits: float, proposals: list[np.ndarray]) -> None:
+    def __init__(self, subsets: Subsets, bits: float, guesses: list[np.ndarray]) -> None:
         self.subsets, self.bits = subsets, bits
         self.problem = problem = subsets.problem
         allowed = np.bincount(problem.owner, problem.unary > -np.inf)
@@ -30,19 +44,16 @@ class CutsetSampler:
         self.free = max(narrow, key=lambda free: np.log(allowed[free]).sum())
         self.cutset = np.setdiff1d(problem.free, self.free)
         self._states_in_all = math.prod(int(count) for count in allowed[self.cutset])
-        self._even = self._rows((problem.unary > -np.inf) / allowed[problem.owner])
+        self._even = (problem.unary > -np.inf) / allowed[problem.owner]
 
-        self._first = np.mean(proposals, axis=0)
-        self._waiting = [*proposals, self._first]
-        self._drawn_from: list[tuple[np.ndarray, int]] = []
-        self._seen: set[bytes] = set()
-        # For each possible state that is solved: itself, log Z(c), `_log_exposures` and the marginals given c.
-        self._states = np.empty((0, len(self.cutset)), np.int64)
-        self._log_zs, self._exposures = np.empty(0), np.empty(0)
-        self._marginals = np.empty((0, len(problem.unary)))
+        self._guesses = [*guesses, np.mean(guesses, axis=0)]
+        self._seen: set[tuple[int, ...]] = set()
+        self._known = Mass(-np.inf, self._guesses[-1])
+        self._batches: list[Mass] = []
+        self._weights: list[float] = []
         self._draws, self._is_dry = BATCH, False
-        self.log_z, self.variance = -np.inf, np.inf
-        self.marginals, self.marginal_variance = self._first, np.inf
+        self.log_z, self.marginals = self._known
+        self.variance = self.marginal_variance = np.inf
 
     @property
     def solved(self) -> int:
@@ -54,79 +65,79 @@ class CutsetSampler:
 
     @property
     def is_finished(self) -> bool:
-        return self.is_exact or self._is_dry or self._marginals.size > MOST_KEPT_ENTRIES
+        return self.is_exact or self._is_dry or len(self._batches) * len(self._even) > MOST_KEPT_ENTRIES
 
     def step(self, budget: Budget) -> None:
-        """Draw a batch, solve its new states, and renew the estimates, from which later batches are drawn."""
-        proposal = self._waiting.pop() if self._waiting else self._next_proposal()
-        rows = (1 - FLOOR) * self._rows(proposal) + FLOOR * self._even
-        known, draws, found = self.solved, 0, []
-        for state in self._draw(rows):
-            if self.solved - known == BATCH or (draws and not budget.left) or self.is_exact:
+        """Draw a batch, solve its new states, and renew the estimates."""
+        new: dict[tuple[int, ...], tuple[Mass, float]] = {}
+        counts: Counter[tuple[int, ...]] = Counter()
+        for state, log_q in self._draw():
+            if len(new) == BATCH or (counts and not budget.left):
                 break
-            draws += 1
-            if state.tobytes() not in self._seen:
-                found += self._solve(state)
-        self._is_dry = self.solved == known and draws >= MOST_DRAWS
-        self._draws = min(MOST_DRAWS, 2 * draws)
+            counts[state] += 1
+            if state not in self._seen:
+                new[state] = self._solve(state), log_q
+                self._seen.add(state)
+        draws = counts.total()
+        self._draws, self._is_dry = min(MOST_DRAWS, 2 * draws), not new and draws == MOST_DRAWS
 
-        with np.errstate(divide="ignore"):
-            self._drawn_from.append((np.log(rows), draws))
-        self._exposures = np.logaddexp(
-            self._exposures, self._log_exposures(self._states, self._drawn_from[-1:])
-        )
-        if found:
-            states, log_zs, marginals = map(np.array, zip(*found, strict=True))
-            self._exposures = np.append(self._exposures, self._log_exposures(states, self._drawn_from))
-            self._states, self._log_zs = np.vstack([self._states, states]), np.append(self._log_zs, log_zs)
-            self._marginals = np.vstack([self._marginals, marginals])
-        if len(self._log_zs):
-            self._estimate()
-        elif self.is_exact:
+        scaled = [
+            Mass(mass.log_z + math.log(counts[state] / draws) - log_q, mass.marginals)
+            for state, (mass, log_q) in new.items()
+        ]
+        self._batches.append(_total([self._known, *scaled]))
+        self._weights.append(draws * math.sqrt(len(self._batches)))  # later ones leave less to chance
+        self._known = _total([self._known, *(mass for mass, _ in new.values())])
+        if self.is_exact and self._known.log_z == -np.inf:
             raise self.problem.impossible()
+        if self._known.log_z > -np.inf:
+            self._estimate()
 
-    def _next_proposal(self) -> np.ndarray:
-        """The present estimate, blurred by the first proposal the more, the less it can be trusted."""
-        rng, doubt = self.problem.rng, min(1.0, 3 * math.sqrt(self.variance))
-        share = max(doubt, rng.uniform(0.0, 0.3))
-        return (1 - share) * self.marginals + share * self._first
+    def _draw(self) -> Iterator[tuple[tuple[int, ...], float]]:
+        """States of the cutset with their log q, which mixes several products of marginals."""
+        problem, guesses = self.problem, self._guesses
+        learned = [self.marginals, (self.marginals + guesses[-1]) / 2] * bool(self._batches)
+        width, places = problem.states[self.cutset].max(initial=1), np.arange(len(self.cutset))
+        blurred = ((1 - FLOOR) * flat + FLOOR * self._even for flat in [*guesses, *learned, *learned])
+        products = np.array([problem.rows(flat, self.cutset, width) for flat in blurred])
 
-    def _rows(self, flat: np.ndarray) -> np.ndarray:
-        return self.problem.rows(flat, self.cutset, self.problem.states[self.cutset].max(initial=1))
+        which = problem.rng.integers(len(products), size=self._draws)
+        states = np.empty((self._draws, len(places)), np.int64)
+        for place in places:
+            totals = products[:, place].cumsum(axis=1)[which]
+            states[:, place] = (totals <= problem.rng.random((self._draws, 1)) * totals[:, -1:]).sum(axis=1)
+        with np.errstate(divide="ignore"):
+            each = [logs[places, states].sum(axis=1) for logs in np.log(products)]
+        return zip(map(tuple, states.tolist()), np.logaddexp.reduce(each) - math.log(len(each)), strict=True)
 
-    def _draw(self, rows: np.ndarray) -> np.ndarray:
-        uniforms = self.problem.rng.random((len(rows), self._draws))
-        states = np.empty((self._draws, len(rows)), np.int64)
-        for place, totals in enumerate(rows.cumsum(axis=1)):
-            states[:, place] = np.searchsorted(totals, uniforms[place] * totals[-1], side="right")
-        return states
-
-    def _solve(self, state: np.ndarray) -> list[tuple[np.ndarray, float, np.ndarray]]:
+    def _solve(self, state: tuple[int, ...]) -> Mass:
         assignment = self.problem.fixed.copy()
         assignment[self.cutset] = state
         try:
             exact = self.subsets.solve(assignment, self.free, self.bits, "marginals")
-            found = [(state, value_of(exact.log_z), value_of(exact.marginals))]
         except ImpossibleError:
-            found = []
-        self._seen.add(state.tobytes())
-        return found
-
-    def _log_exposures(self, states: np.ndarray, proposals: list[tuple[np.ndarray, int]]) -> np.ndarray:
-        """The log of how often each state was expected among these draws."""
-        places = np.arange(len(self.cutset))
-        each = [logs[places, states].sum(axis=1) + math.log(draws) for logs, draws in proposals]
-        return np.logaddexp.reduce(each, axis=0)
+            return Mass(-np.inf, self._even)
+        return Mass(value_of(exact.log_z), value_of(exact.marginals))
 
     def _estimate(self) -> None:
-        # A state that is expected n times is missed with a chance of about exp(-n).
-        expected = np.full(len(self._log_zs), np.inf) if self.is_exact else np.exp(self._exposures.clip(-30))
-        log_weights = self._log_zs - np.log(-np.expm1(-expected))
-        # Below exp(-30), the chance of being drawn is n itself, which may be too small for a float.
-        log_weights -= 0.0 if self.is_exact else (self._exposures + 30).clip(max=0.0)
-        self.log_z = float(np.logaddexp.reduce(log_weights))
-        shares = np.exp(log_weights - self.log_z)
-        self.marginals = shares @ self._marginals / shares.sum()
-        doubts = shares**2 * np.exp(-expected)
-        self.variance = float(doubts.sum())
-        self.marginal_variance = float(np.mean(doubts @ (self._marginals - self.marginals) ** 2))
+        if self.is_exact or self._is_dry:
+            (self.log_z, self.marginals), self.variance, self.marginal_variance = self._known, 0.0, 0.0
+            return
+        weights, count = np.array(self._weights) / sum(self._weights), len(self._batches)
+        parts = [Mass(z + math.log(w), m) for (z, m), w in zip(self._batches, weights, strict=True)]
+        log_z, self.marginals = _total(parts)
+        self.log_z = max(log_z, self._known.log_z)
+        if count >= FEWEST_BATCHES:
+            shares = np.exp([part.log_z - log_z for part in parts])
+            gaps = [np.mean((part.marginals - self.marginals) ** 2) for part in parts]
+            self.variance = float(np.sum((shares - weights) ** 2)) * count / (count - 1)
+            self.marginal_variance = float(shares**2 @ gaps) * count / (count - 1)
+
+
+def _total(parts: list[Mass]) -> Mass:
+    log_zs = np.array([part.log_z for part in parts])
+    if log_zs.max() == -np.inf:
+        return parts[0]
+    shares = np.exp(log_zs - log_zs.max())
+    marginals = np.average([part.marginals for part in parts], axis=0, weights=shares)
+    return Mass(float(log_zs.max() + np.log(shares.sum())), marginals)

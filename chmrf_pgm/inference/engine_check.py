@@ -40,9 +40,9 @@ def check_engine(
         engine: The engine, or its name.
         graphs: Small graphs of your own, or how many to make up. Those have weak couplings of every built-in
             kind, differing state counts, evidence and hard constraints.
-        tolerance: How far off an approximation may be where there are no hard constraints: in any probability,
-            in an estimate of log Z for each variable, and, if it gives only an assignment, in its score, as a
-            share of the way from a random guess to the best, averaged over the graphs.
+        tolerance: How far off an approximation may be where there are no hard constraints: in any
+            probability, in an estimate of log Z for each variable, and, if it gives only an assignment, in
+            its score, as a share of the way from a random guess to the best, averaged over the graphs.
         seed: For the graphs and the runs.
 
     Returns:
@@ -84,7 +84,7 @@ def check_engine(
         mean = np.mean([share for share, *_ in shortfalls])
         if mean > tolerance + ROUNDING:
             _, score, best, graph = max(shortfalls, key=lambda shortfall: shortfall[0])
-            fault = f"its scores fall {mean:.0%} short on average. Here it has {score:.6g}, and the best is {best:.6g}"
+            fault = f"its scores fall {mean:.0%} short on average, and here {score:.6g} against {best:.6g}"
             raise _failure(engine, graph, fault)
         summary += f"; its scores fall {mean:.1%} short on average"
     return summary + (f"; its largest marginal error is {max(errors):.2g}." if errors else ".")
@@ -126,7 +126,8 @@ def _faults(problem: Problem, result: Result, again: Result, truth: Result, allo
         if result.score == -np.inf and (result.marginals is None or not problem.is_hard):
             yield f"its assignment {states} breaks the evidence or a hard constraint"
         if result.exact and result.score < truth.score - ROUNDING:
-            yield f"its assignment {states} scores {result.score:.6g}, but the best is {truth.score:.6g}, and {claim}"
+            found = f"its assignment {states} scores {result.score:.6g}"
+            yield f"{found}, but the best is {truth.score:.6g}, and {claim}"
 
     if result.log_z is not None:
         gap, slack = result.log_z - truth.log_z, allowed * max(problem.size, 1)
@@ -136,11 +137,12 @@ def _faults(problem: Problem, result: Result, again: Result, truth: Result, allo
             "upper bound": (-ROUNDING, np.inf),
         }.get(result.log_z_kind or "", (-slack, slack))
         if not low <= gap <= high:
-            yield f"its log Z is {result.log_z:.6g} ({result.log_z_kind}), but the true one is {truth.log_z:.6g}"
+            found = f"its log Z is {result.log_z:.6g} ({result.log_z_kind})"
+            yield f"{found}, but the true one is {truth.log_z:.6g}"
 
     repeats = zip(_marginals(result), _marginals(again), strict=False)
     if result.score != again.score or not all(np.allclose(a, b) for (_, a), (_, b) in repeats):
-        yield "one seed gave two different answers. Draw only from problem.rng, and keep no state in the engine"
+        yield "one seed gave two different answers. Draw only from problem.rng, and keep no state in self"
 
 
 def _shortfall(problem: Problem, score: float, truth: Result) -> float:

@@ -40,8 +40,8 @@ def check_factor(
     """
     if not isinstance(factor, Factor):
         raise InputError(
-            f"check_factor takes a factor of your own on some variables, such as MyFactor(x[0], x[1]), but got "
-            f"{factor!r}. Built-in factors have no score method to check against."
+            "check_factor takes a factor of your own on some variables, such as MyFactor(x[0], x[1]), but "
+            f"got {factor!r}. Built-in factors have no score method to check against."
         )
     check_count("samples", 1 if samples is None else samples)
     check_number("tolerance", tolerance)
@@ -141,9 +141,10 @@ def _counter_example(
     is_long = len(shown) > MOST_SHOWN
     listed = [f"{graph._name_of(v)} = {state_of[v]}" for v in shown.tolist() if state_of[v] or not is_long]
     where = ", ".join(listed + ["all others 0" if listed else "every variable 0"] * is_long)
+    form = _fast_form(factor)
     lines = [
-        f"{factor.name}: {_fast_form(factor)} and score differ on {len(failures):,} of {len(rows):,} joint states.",
-        f"With {where}, score gives {defined[row, member]:.10g} and {_fast_form(factor)} {fast[row, member]:.10g}.",
+        f"{factor.name}: {form} and score differ on {len(failures):,} of {len(rows):,} joint states.",
+        f"With {where}, score gives {defined[row, member]:.10g} and {form} {fast[row, member]:.10g}.",
     ]
     if factor.parts() is None:
         return "\n".join(
@@ -156,8 +157,8 @@ def _counter_example(
         lines.append("They forbid different states, so look at the hard constraints first.")
     elif np.ptp(gaps := defined[allowed] - fast[allowed]) < 1e-9:
         lines.append(
-            f"The gap is {gaps[0]:.10g} everywhere, which leaves marginals right but log Z wrong. Add it as a "
-            "pgm.Unary that is the same for every state of one variable."
+            f"The gap is {gaps[0]:.10g} everywhere, which leaves marginals right but log Z wrong. Add it "
+            "as a pgm.Unary that is the same for every state of one variable."
         )
     elif np.allclose(defined[allowed], -fast[allowed]):
         lines.append("The signs are opposite everywhere. Both must be scores, where higher is better.")

@@ -19,7 +19,7 @@ INSTEAD = "JunctionTree, Annealing or GroupMoves"
 
 @dataclass(frozen=True, kw_only=True)
 class GraphCut(Engine):
-    """Expansion moves: each step offers one label to all variables at once, and a minimum cut picks the takers.
+    """Expansion moves: each step offers one label to all variables, and a minimum cut picks the takers.
 
     It takes unary scores, attractive `Potts` factors, and tables of two variables that are metric or
     submodular. The answer is exact if the variables are binary, or if all tables are submodular, as

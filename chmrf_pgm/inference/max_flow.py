@@ -56,20 +56,19 @@ def minimum_cut(network: Network) -> np.ndarray:
     side = np.sign(network.supply).astype(np.int8)
     trees = Trees(side, np.full(size, ROOT, np.int32), np.ones(size, np.int32), np.zeros(size, np.int64))
     active, orphans = _empty_queue(size), _empty_queue(size)
-    paths = 0
-    # One root at a time, so that the work stays in one neighbourhood, and so in the processor's cache.
     for root in range(size):
         _put(active, root)
-        while not _is_empty(active):
-            v = _take(active)
-            while side[v] != NEITHER:
-                bridge = _grow(network, trees, active, v)
-                if bridge < 0:
-                    break
-                paths += 1
-                _augment(network, trees, orphans, bridge)
-                while not _is_empty(orphans):
-                    _adopt(network, trees, active, orphans, _take(orphans), paths)
+    paths = 0
+    while not _is_empty(active):
+        v = _take(active)
+        while side[v] != NEITHER:
+            bridge = _grow(network, trees, active, v)
+            if bridge < 0:
+                break
+            paths += 1
+            _augment(network, trees, orphans, bridge)
+            while not _is_empty(orphans):
+                _adopt(network, trees, active, orphans, _take(orphans), paths)
     return side == SINK
 
 

@@ -9,18 +9,26 @@ from scipy.sparse import coo_array
 from chmrf_pgm.graph.assignments import FREE
 from chmrf_pgm.graph.terms import CallTerms
 from chmrf_pgm.inference.adjacency import firsts, joined
-from chmrf_pgm.inference.budget import Budget, last_estimate
+from chmrf_pgm.inference.budget import Budget
 from chmrf_pgm.inference.engine import Estimate
 from chmrf_pgm.inference.junction_tree import JunctionTree
 from chmrf_pgm.inference.problem import Problem, Task
 
-MOST_PAIRS = 400_000
+MOST_PAIRS, FEWEST_SUBSETS = 400_000, 10
 MOST_BITS, SPARE_BITS = 22, 4
+ORDERING_SECONDS = 0.2
 SECONDS_PER_ENTRY = 1e-9  # for each variable, since only some cliques reach the full width
 
 
-def has_subsets(problem: Problem) -> bool:
+def subset_seconds(problem: Problem) -> float:
+    """A rough cost of choosing one subset and solving it, if it is narrow."""
+    return 1e-3 + 2e-5 * problem.size + 2e-6 * sum(terms.scopes.size for terms in problem.terms)
+
+
+def has_subsets(problem: Problem, budget: Budget) -> bool:
     """Whether the graph is small enough for `Subsets` to be quick, and its factors have tables."""
+    if budget.left < FEWEST_SUBSETS * subset_seconds(problem):
+        return False
     pairs = sum(int((np.bincount(terms.incidence()[0]) ** 2).sum()) for terms in problem.terms)
     return not problem.terms_of(CallTerms) and pairs + problem.size <= MOST_PAIRS
 
@@ -41,8 +49,8 @@ class Subsets:
     def narrow(self, variables: np.ndarray, bits: float, spread: float = 1.0) -> np.ndarray:
         """Many of ``variables`` that can be eliminated with no table over 2^``bits`` entries.
 
-        The one with the fewest neighbours goes next. If even its table is too large, a well-connected neighbour
-        is held. A ``spread`` above 0 makes that choice partly random.
+        The one with the fewest neighbours goes next. If even its table is too large, a well-connected
+        neighbour is held. A ``spread`` above 0 makes that choice partly random.
         """
         chosen, noise = set(variables.tolist()), self.problem.rng.random(self.problem.size)
         around = {v: self._neighbours[v] & chosen for v in chosen}
@@ -81,4 +89,8 @@ class Subsets:
     ) -> Estimate:
         """Exact inference on a subset. The junction tree orders it in its own way, and may refuse it."""
         engine = JunctionTree(samples=samples, largest_table=int(2 ** (bits + SPARE_BITS)))
-        return last_estimate(engine, self.given(assignment, free), Budget(), task=task)
+        part = self.given(assignment, free, task)
+        part.seconds = ORDERING_SECONDS  # which bounds only the search for a better order
+        engine.check(part)
+        *_, answer = engine.run(part)
+        return answer

@@ -19,14 +19,15 @@ from chmrf_pgm.inference.gibbs import Gibbs
 from chmrf_pgm.inference.mean_field import MeanField
 from chmrf_pgm.inference.mixing import trap_notes
 from chmrf_pgm.inference.problem import Problem
-from chmrf_pgm.inference.subsets import Subsets
+from chmrf_pgm.inference.subsets import Subsets, subset_seconds
 from chmrf_pgm.support.errors import Refusal
 
 USUAL_SECONDS = 5.0  # the rough cost of all this, if there is no time limit
 FEWEST_SWEEPS = 200
 SOLVES, BLOCK_MOVES = 1000, 100
-SECONDS_PER_VARIABLE = 5e-6  # to set up an exact solve
-MOST_VARIANCE = 0.1  # relative; an estimate beyond it rests on so few states that its variance is unknown too
+MOST_ENTROPY = 50.0  # of a cutset, in nats; a few thousand draws say nothing of one with more
+# Of Z, relative. An estimate beyond these rests on so few states that its variance is unknown too.
+MOST_VARIANCE, MOST_VARIANCE_FOR_MARGINALS = 0.1, 0.02
 
 
 class Sums:
@@ -47,6 +48,8 @@ class Sums:
             return
         if self.sources:
             yield 0.1
+        if self.subsets and not (budget.left and self._has_small_cutset(self.subsets, seconds)):
+            self.subsets = None
         if self.subsets or self.problem.task != "log_z":
             with suppress(Refusal):  # no allowed assignment was found to start from
                 self._sample(
@@ -57,12 +60,18 @@ class Sums:
             with suppress(Refusal):  # the junction tree found a subset wider than it was made to be
                 yield from self._condition(self.subsets, budget, seconds)
 
+    def _has_small_cutset(self, subsets: Subsets, seconds: float) -> bool:
+        problem = self.problem
+        free = subsets.narrow(problem.free, subsets.bits_within(seconds / SOLVES), spread=0.1)
+        held = self._proposals[0][~np.isin(problem.owner, free)]
+        return -float(held @ np.log(held.clip(1e-300))) <= MOST_ENTROPY
+
     def _propagate(self, budget: Budget, seconds: float) -> None:
         problem = self.problem
-        iterations = passing_iterations(problem, seconds, most=500)
+        iterations = passing_iterations(problem, seconds / 2, most=500)
         for engine in (
             BeliefPropagation(iterations=iterations, tolerance=1e-6),
-            MeanField(iterations=iterations),
+            MeanField(iterations=iterations // 5),
         ):
             with suppress(Refusal):
                 found = last_estimate(engine, problem, budget, task="marginals", start=self.start)
@@ -93,7 +102,7 @@ class Sums:
 
     def _condition(self, subsets: Subsets, budget: Budget, seconds: float) -> Iterator[float]:
         bits = subsets.bits_within(seconds / SOLVES)
-        solves = min(SOLVES, seconds / (SECONDS_PER_VARIABLE * self.problem.size))
+        solves = min(SOLVES, 4 * seconds / subset_seconds(self.problem))
         if self.start is not None:
             moves = math.ceil(BLOCK_MOVES * solves / SOLVES)
             self._proposals.append(_blocked_gibbs(subsets, self.start, bits - 2, moves, budget.part(0.25)))
@@ -102,7 +111,7 @@ class Sums:
             sampler.step(budget)
             self.answer, self.sources = replace(earlier, exact=sampler.is_exact), dict(sources)
             is_trusted = sampler.variance < MOST_VARIANCE
-            if is_trusted:
+            if sampler.variance < MOST_VARIANCE_FOR_MARGINALS:
                 self._offer_marginals(sampler.marginals, sampler.marginal_variance, "cutset conditioning")
             bound = value_of(earlier.log_z) if earlier.log_z_kind == "lower bound" else -np.inf
             if is_trusted or (not self._is_settled and sampler.log_z > bound):

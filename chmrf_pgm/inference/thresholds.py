@@ -40,7 +40,7 @@ def as_questions(problem: Problem, assignment: np.ndarray) -> tuple[Problem, np.
     question = answers.indices.reshape(problem.size, width - 1)
     if_yes = np.zeros(question.shape)
 
-    # t[a, b] = t[0, 0] + (steps down the first column) + (steps along the first row) + (joint gains below a, b).
+    # t[a, b] is t[0, 0], plus the steps along the first column and row, plus the joint gains below a and b.
     for terms in problem.terms:
         if isinstance(terms, TableTerms):
             tables = _own_tables(problem, terms)

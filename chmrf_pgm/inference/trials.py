@@ -79,7 +79,7 @@ class Course:
             for estimate in run:
                 if run.seconds >= checkpoint:
                     with suppress(Refusal):  # an early step need not hold the answer yet
-                        curve.append(measures(run.result(), self.reference))
+                        curve.append({**measures(run.result(), self.reference), "seconds": run.seconds})
                     checkpoint = run.seconds * CHECKPOINT_RATIO
                 is_late = self.seconds is not None and run.seconds >= self.seconds
                 if not (estimate.converged or estimate.exact or estimate.done >= 1):
