@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from chmrf_pgm.factors.tabulation import ScalarFunction
+from chmrf_pgm.factors.weights import warn_if_probabilities
 from chmrf_pgm.graph.factor_group import FactorGroup
 from chmrf_pgm.graph.params import Values, evaluate
 from chmrf_pgm.graph.terms import CallTerms, TableTerms, Terms
@@ -96,6 +97,9 @@ class Factor(FactorGroup):
         if size > WIDEST_TABLE or (self.data is not None and size * len(self) > MOST_ENTRIES):
             return [self._defining_terms(values)]
         tables = self._function(values).tabulate(self._states, concrete=self._function({}))
+        # A zero is left out, since a score such as 0.5 * (a == b) also sums to 1.
+        if not self._params and (tables > 0).all():
+            warn_if_probabilities(self.name, tables)
         return [TableTerms(self.name, self._ids, tables)]
 
     def _adopt(self, part: FactorGroup) -> FactorGroup:

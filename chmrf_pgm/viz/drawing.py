@@ -60,7 +60,10 @@ def draw_graph(
     check_count("depth", depth)
     known = Knowledge(graph, marginals, assignment)
     if around is not None:
-        return Sketch(neighbourhood(graph, around, depth), known, positions=positions).draw(ax)
+        outline = neighbourhood(graph, around, depth)
+        # Many neighbours stand in a wide circle, so they may stand close.
+        edge = 0.3 if depth == 1 and len(outline.variables) > 9 else 0.7
+        return Sketch(outline, known, positions=positions, edge=edge).draw(ax)
     if view == "plates" or not 0 < graph._size <= MOST_IN_LAYERS[0]:
         return draw_plates(graph, known, ax)
 

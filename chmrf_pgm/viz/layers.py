@@ -1,5 +1,6 @@
 """The paper's two layers, labels above and links below, for graphs too large to name each variable."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,9 @@ from chmrf_pgm.viz.style import (
     shortened,
 )
 
-MOST_LINES = 600  # of one kind; more would merge into a blot
+# For lines of one kind: more of them, or more length in page widths, would merge into a blot.
+MOST_LINES, MOST_LENGTH = 600, 30
 MOST_KINDS = 12
-SPARE_COLOURS = (GREEN, PURPLE, ORANGE, SKY, YELLOW)
 
 
 def draw_layers(graph: FactorGraph, known: Knowledge, ax: Axes | None) -> Any:
@@ -45,6 +46,7 @@ def draw_layers(graph: FactorGraph, known: Knowledge, ax: Axes | None) -> Any:
     keys = []
     for name, pairs, tint in _kinds_of_line(graph, known)[:MOST_KINDS]:
         shown = pairs[:MOST_LINES]
+        shown = shown[np.cumsum(np.ptp(across[shown], axis=1)) <= MOST_LENGTH]
         opacity = float(np.clip(6 / np.sqrt(len(shown)), 0.25, 0.9))
         curves = _curves(points[shown[:, 0]], points[shown[:, 1]], bottom=height.min())
         ax.add_collection(LineCollection(list(curves), colors=tint, linewidths=0.8, alpha=opacity))
@@ -75,13 +77,14 @@ def draw_layers(graph: FactorGraph, known: Knowledge, ax: Axes | None) -> Any:
 def _kinds_of_line(graph: FactorGraph, known: Knowledge) -> list[tuple[str, np.ndarray, str]]:
     """A name, pairs of variables to join and a colour for each kind. The pairs to keep come first."""
     kinds, rng = [], np.random.default_rng(0)
-    for number, (name, terms) in enumerate(group for group in groups_of(graph) if _joins(group[1])):
+    cool, warm, spare = cycle([BLUE, SKY]), cycle([VERMILION, ORANGE]), cycle([GREEN, PURPLE, YELLOW])
+    for name, terms in (group for group in groups_of(graph) if _joins(group[1])):
         name = shortened(name, 24)
         if isinstance(terms, PottsTerms):
             order = np.lexsort((rng.random(len(terms)), -np.abs(terms.weights)))
             pairs, weights = terms.scopes[order], terms.weights[order]
-            kinds.append((f"{name}, attracts", pairs[weights > 0], BLUE))
-            kinds.append((f"{name}, repels", pairs[weights < 0], VERMILION))
+            for chosen, verb, tints in ((weights > 0, "attracts", cool), (weights < 0, "repels", warm)):
+                kinds += [(f"{name}, {verb}", pairs[chosen], next(tints))] if chosen.any() else []
         elif isinstance(terms, GatedTerms):
             gates = terms.scopes[:, 0]
             is_open = known.state[gates] == terms.open_states
@@ -92,7 +95,7 @@ def _kinds_of_line(graph: FactorGraph, known: Knowledge) -> list[tuple[str, np.n
         else:
             members, ends = terms.incidence()
             pairs = np.column_stack([ends[:-1], ends[1:]])[members[:-1] == members[1:]]
-            kinds.append((name, rng.permutation(np.unique(pairs, axis=0)), SPARE_COLOURS[number % 5]))
+            kinds.append((name, rng.permutation(np.unique(pairs, axis=0)), next(spare)))
     return [kind for kind in kinds if len(kind[1])]
 
 

@@ -1,5 +1,6 @@
 """Where the nodes of a drawing go. Lengths are inches at full size; variables come first, then factors."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
@@ -41,6 +42,7 @@ def place(
     points = points * spacing / (distances[distances > 1e-9].min() if (distances > 1e-9).any() else 1.0)
 
     middles = np.array([_middle(points, scope, in_layers) for scope in joining]).reshape(-1, 2)
+    _part_twins(middles, points, joining)
     if in_layers:
         _spread_between_rows(middles, points, joining)
     nodes = np.concatenate([points, np.zeros((len(scopes), 2))])
@@ -133,6 +135,17 @@ def _middle(points: np.ndarray, scope: list[int], in_layers: bool) -> np.ndarray
     # A pair's edge bends round any variable that lies in its way.
     in_the_way = (np.abs(others @ normal) < 0.3) & (np.abs(others @ along) < length**2 / 2)
     return middle + normal * (0.5 + 0.15 * length) * (len(scope) == 2 and in_the_way.any())
+
+
+def _part_twins(middles: np.ndarray, points: np.ndarray, scopes: list[list[int]]) -> None:
+    """Set factors on the same variables side by side, across the line that joins those."""
+    twins = defaultdict(list)
+    for number, scope in enumerate(scopes):
+        twins[tuple(sorted(scope))].append(number)
+    for ends, numbers in twins.items():
+        across = (points[ends[-1]] - points[ends[0]])[::-1] * [-1, 1]
+        offsets = 0.42 * (np.arange(len(numbers)) - (len(numbers) - 1) / 2)
+        middles[numbers] += offsets[:, None] * across / (np.linalg.norm(across) + 1e-9)
 
 
 def _spread_between_rows(middles: np.ndarray, points: np.ndarray, scopes: list[list[int]]) -> None:

@@ -65,7 +65,7 @@ def plot_messages(
         for result in panels
     ]
     width, height = sketches[0].high - sketches[0].low
-    columns = int(np.clip(PAGE // (0.75 * width), 1, len(panels)))
+    columns = int(np.clip(PAGE // (0.85 * width), 1, len(panels)))
     rows, scale = -(-len(panels) // columns), min(1.0, PAGE / (columns * width))
     figure = new_figure(max(columns * width * scale, 6), rows * (height * scale + 0.35) + 0.4)
     figure.set_layout_engine("none")

@@ -98,7 +98,9 @@ def plot_grids(images: Mapping[str, Any], *, shape: tuple[int, int] | None = Non
         images: Arrays by title.
         shape: The (height, width) to give each, if they are flat like a block's states.
     """
-    grids = {title: np.reshape(image, shape or np.shape(image)) for title, image in images.items()}
+    grids = {title: np.asarray(image) for title, image in images.items()}
+    if shape is not None and all(grid.size == np.prod(shape) for grid in grids.values()):
+        grids = {title: grid.reshape(shape) for title, grid in grids.items()}
     if not grids or any(grid.ndim != 2 for grid in grids.values()):
         raise InputError(
             "plot_grids needs two-dimensional arrays by title, or flat ones and shape=(rows, columns)."

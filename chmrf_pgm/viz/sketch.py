@@ -47,7 +47,7 @@ class Sketch:
         single = [n for n, (name, _) in enumerate(outline.factors) if counts[name] == 1]
         single = single if len(single) <= MOST_NAMED_FACTORS else []
         needs_room = any(len(outline.factors[n][1]) > 1 and len(outline.factors[n][0]) > 6 for n in single)
-        self.nodes = place(outline, known, radii, positions, in_layers, max(edge, 1.1 * needs_room))
+        self.nodes = place(outline, known, radii, positions, in_layers, edge + 0.4 * needs_room)
         self.row_of = {variable: row for row, variable in enumerate(outline.variables)}
         self.squares = self.nodes[len(radii) :]
         self.edges = [

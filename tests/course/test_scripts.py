@@ -1,6 +1,7 @@
 """Runs the solutions and the gallery. The lessons themselves run when the site is built."""
 
 import ast
+import importlib
 import re
 import runpy
 from pathlib import Path
@@ -55,8 +56,7 @@ def test_script_uses_public_names_only(script):
             if ast.unparse(node).startswith("pgm."):
                 assert_public(ast.unparse(node))
         elif isinstance(node, ast.ImportFrom) and node.module.startswith("chmrf_pgm"):
-            for alias in node.names:
-                assert_public(f"{node.module}.{alias.name}")
+            assert {alias.name for alias in node.names} <= set(importlib.import_module(node.module).__all__)
 
 
 def assert_public(dotted):
