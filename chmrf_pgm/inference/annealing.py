@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,14 +67,18 @@ class Annealer:
         self.chain = problem.chain()
         self.best, self.best_score = self.chain.assignment, self.chain.score()
         self._most_sweeps = max(1, int(STEP_SECONDS / sweep_seconds(problem)))
+        self._can_scatter = True
         self._climb(Budget(0.0))
         self.hot, self.cold = temperatures(self.chain)
 
     def scatter(self) -> None:
         """Start again at random, since even the greatest heat may not free the chain from a deep optimum."""
         problem = self.chain.problem
-        with suppress(Refusal):
-            self.chain = self.chain.restarted(feasible(problem, problem.random_guess()))
+        try:
+            if self._can_scatter:
+                self.chain = self.chain.restarted(feasible(problem, problem.random_guess()))
+        except Refusal:  # that was a long search, and the next would fail too
+            self._can_scatter = False
 
     def cool(self, sweeps: int, budget: Budget) -> Iterator[tuple[float, float]]:
         """From hot to cold in equal ratios, then greedily. Yields the share done, and the temperature."""

@@ -39,10 +39,13 @@ class Budget:
     def __init__(self, seconds: float = math.inf) -> None:
         self.seconds, self._began = seconds, clock()
         self.is_limited = seconds < math.inf
+        with deferred_interrupt() as self._interrupt:  # the driver's own flag, when called within a run
+            pass
 
     @property
     def left(self) -> float:
-        return max(0.0, self.seconds - (clock() - self._began))
+        """After Ctrl-C, nothing."""
+        return 0.0 if self._interrupt.is_set() else max(0.0, self.seconds - (clock() - self._began))
 
     @property
     def spent_share(self) -> float:
@@ -79,10 +82,9 @@ def last_estimate(engine: Engine, problem: Problem, budget: Budget, **changes: A
     problem = copy.copy(problem)
     vars(problem).update(seconds=budget.left if budget.is_limited else None, **changes)
     engine.check(problem)
-    with deferred_interrupt() as interrupt:
-        for estimate in engine.run(problem):  # noqa: B007 (only the last one counts)
-            if budget.is_limited and (not budget.left or interrupt.is_set()):
-                break
+    for estimate in engine.run(problem):  # noqa: B007 (only the last one counts)
+        if not budget.left:
+            break
     return estimate
 
 

@@ -16,6 +16,8 @@ SOURCE, NEITHER, SINK = 1, 0, -1
 ROOT, ORPHAN = -1, -2  # in place of an arc to a parent
 UNREACHABLE = 2**30
 
+Node = int | np.int64
+
 
 class Network(NamedTuple):
     """Node v's arcs run from ``start[v]`` to ``start[v + 1]``, and each has a ``reverse``.
@@ -93,7 +95,7 @@ def _outward(network: Network, side: int, arc: int) -> int:
 
 
 @inner_kernel
-def _grow(network: Network, trees: Trees, active: Queue, v: int) -> int:
+def _grow(network: Network, trees: Trees, active: Queue, v: Node) -> int:
     """Take v's free neighbours as its children. Returns an arc from source tree to sink tree, or -1."""
     side = trees.side[v]
     for arc in range(np.int64(network.start[v]), np.int64(network.start[v + 1])):
@@ -137,7 +139,7 @@ def _augment(network: Network, trees: Trees, orphans: Queue, bridge: int) -> Non
 
 
 @inner_kernel
-def _adopt(network: Network, trees: Trees, active: Queue, orphans: Queue, v: int, now: int) -> None:
+def _adopt(network: Network, trees: Trees, active: Queue, orphans: Queue, v: Node, now: int) -> None:
     """Give an orphan the parent that is nearest to the root, or else set it free."""
     side, best, least = trees.side[v], -1, UNREACHABLE
     arcs = range(np.int64(network.start[v]), np.int64(network.start[v + 1]))
@@ -178,7 +180,7 @@ def _true_depth(network: Network, trees: Trees, node: int, now: int) -> int:
 
 
 @inner_kernel
-def _abandon(trees: Trees, orphans: Queue, v: int) -> None:
+def _abandon(trees: Trees, orphans: Queue, v: Node) -> None:
     trees.parent[v] = ORPHAN
     _put(orphans, v)
 
@@ -189,7 +191,7 @@ def _empty_queue(size: int) -> Queue:
 
 
 @inner_kernel
-def _put(queue: Queue, v: int) -> None:
+def _put(queue: Queue, v: Node) -> None:
     if not queue.holds[v]:
         queue.holds[v], queue.ring[queue.ends[1]] = True, v
         queue.ends[1] = 0 if queue.ends[1] == len(queue.holds) else queue.ends[1] + 1
@@ -201,7 +203,7 @@ def _is_empty(queue: Queue) -> bool:
 
 
 @inner_kernel
-def _take(queue: Queue) -> int:
+def _take(queue: Queue) -> Node:
     v = np.int64(queue.ring[queue.ends[0]])
     queue.ends[0] = 0 if queue.ends[0] == len(queue.holds) else queue.ends[0] + 1
     queue.holds[v] = False

@@ -28,6 +28,7 @@ SOLVES, BLOCK_MOVES = 1000, 100
 MOST_ENTROPY = 50.0  # of a cutset, in nats; a few thousand draws say nothing of one with more
 # Of Z, relative. An estimate beyond these rests on so few states that its variance is unknown too.
 MOST_VARIANCE, MOST_VARIANCE_FOR_MARGINALS = 0.1, 0.02
+ENOUGH_VARIANCE = 1e-5
 
 
 class Sums:
@@ -107,7 +108,9 @@ class Sums:
             moves = math.ceil(BLOCK_MOVES * solves / SOLVES)
             self._proposals.append(_blocked_gibbs(subsets, self.start, bits - 2, moves, budget.part(0.25)))
         sampler, earlier, sources = CutsetSampler(subsets, bits, self._proposals), self.answer, self.sources
-        while budget.left and not sampler.is_finished and (budget.is_limited or sampler.solved < solves):
+        while budget.left and not sampler.is_finished:
+            if not budget.is_limited and (sampler.solved >= solves or sampler.variance < ENOUGH_VARIANCE):
+                break
             sampler.step(budget)
             self.answer, self.sources = replace(earlier, exact=sampler.is_exact), dict(sources)
             is_trusted = sampler.variance < MOST_VARIANCE
@@ -135,7 +138,8 @@ def _blocked_gibbs(
     subsets: Subsets, state: np.ndarray, bits: float, moves: int, budget: Budget
 ) -> np.ndarray:
     """Rough marginals, from redrawing a whole narrow subset at a time. Hard constraints seldom trap this."""
-    problem, seen = subsets.problem, []
+    problem = subsets.problem
+    seen: list[np.ndarray] = []
     while len(seen) < moves and (budget.left or not seen):
         exact = subsets.solve(state, subsets.narrow(problem.free, bits), bits, "marginals", samples=1)
         state = value_of(exact.samples)[0]

@@ -1,3 +1,4 @@
+import signal
 import time
 
 import numpy as np
@@ -72,6 +73,14 @@ def test_an_exact_run_that_falls_behind_is_dropped(monkeypatch):
     monkeypatch.setattr(pgm.JunctionTree, "run", crawl)
     monkeypatch.setattr(subsets, "MOST_PAIRS", 0)
     assert solve(grid(4, 3, 0.0, 1.0), None, task="map", seconds=0.3).assignment is not None
+
+
+@pytest.mark.parametrize("task", [None, "map", "marginals"])
+def test_ctrl_c_ends_a_long_search_with_an_answer(task, monkeypatch):
+    monkeypatch.setattr(junction_tree, "cost", lambda problem: signal.raise_signal(signal.SIGINT))
+    result = solve(grid(6, 3, 0.0, 1.0), None, task=task, seconds=3600)
+    assert result.stopped == "interrupt"
+    assert (result.assignment if task == "map" else result.marginals) is not None
 
 
 def test_the_search_solves_a_spin_glass_and_repeats_with_its_seed(out_of_reach):

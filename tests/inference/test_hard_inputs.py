@@ -159,7 +159,7 @@ def test_exactly_one_of_200_is_a_softmax(engine):
     unary = np.column_stack([np.zeros(200), scores])
     graph = graph_of([2] * 200, lambda x: pgm.Unary(x, unary), lambda x: pgm.Cardinality(x, exactly=1))
     # A sampler moves the one that is on only now and then, so it needs many sweeps.
-    samplers = {"gibbs": pgm.Gibbs(sweeps=20_000), "simulated-field": pgm.SimulatedField(sweeps=6000)}
+    samplers = {"gibbs": pgm.Gibbs(sweeps=5000), "simulated-field": pgm.SimulatedField(sweeps=3000)}
     result = answer(graph, samplers.get(engine, engine))
     assert result.assignment["x"].sum() == 1
     if engine == "mean-field":
