@@ -1,6 +1,6 @@
 """DPH on CMU Face Images with most labels hidden, against the same network on the fully labelled images.
 
-    python benchmarks/attributes.py [--splits 3]
+    python benchmarks/attributes.py [--splits 1]
 
 Of each person's images, 8 are queries and 2 are fully labelled. Half of the rest show only their identity,
 and half only their attributes. All images but the queries are ranked.
@@ -54,7 +54,7 @@ def precisions(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, default=1)
     splits = parser.parse_args().splits
     with np.load(shared_file("faces/cmu_faces.npz")) as data:
         images, identity = data["gray"], data["identity"]

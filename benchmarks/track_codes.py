@@ -3,7 +3,7 @@
     python benchmarks/track_codes.py
 
 A face is the query, and the faces of all other tracks are ranked. Its own track, which training has
-seen as one person, is left out. Identities are used only to score.
+seen as one person, is left out. Each tracklet is its own track. Identities are used only to score.
 """
 
 import numpy as np
