@@ -38,6 +38,7 @@ from .models.hints import Hints, read_hints
 from .models.lattices import grid_edges
 from .models.paper.options import PaperOptions
 from .models.weights import Weights
+from .pipeline.from_video import fit_video
 from .support.errors import ImpossibleError, InputError, Refusal
 from .tracks.files import read_tracklets
 from .tracks.scores import score_tracks
@@ -87,6 +88,7 @@ __all__ = [
     "check_factor",
     "compare",
     "factor",
+    "fit_video",
     "from_pgmpy",
     "grid_edges",
     "infer",

@@ -38,13 +38,21 @@ def demo(out: options.Out = Path("demo"), seed: options.Seed = 0) -> None:
         ("clustering alone", apart.labels, np.arange(len(tracklets))),
         ("coupled", coupled.labels, coupled.tracks),
     ):
-        s = score_tracks(scene.identity, people[of_face], track=tracks[of_face], frame=tracklets.frame, shot=tracklets.shot)
-        lines.append(f"{title:18}{len(set(people)):>7}{s['accuracy']:>10.1%}{s['PT']:>8}{s['Frag']:>11}{s['IDS']:>13}")
+        s = score_tracks(
+            scene.identity, people[of_face], track=tracks[of_face], frame=tracklets.frame, shot=tracklets.shot
+        )
+        lines.append(
+            f"{title:18}{len(set(people)):>7}{s['accuracy']:>10.1%}{s['PT']:>8}{s['Frag']:>11}{s['IDS']:>13}"
+        )
 
     with whole_files(out) as scratch:
         write_outputs(coupled, scratch, doubt=True)
         tracklets.save(scratch / "scene.npz")
         np.savetxt(scratch / "scene.truth.txt", scene.identity, fmt="%d")
         truth = scene.identity[tracklets.order[tracklets.starts[:-1]]]
-        draw_against_truth({"The halves apart": apart, "Coupled": coupled}, truth).savefig(scratch / "coupling.png", dpi=120)
-    typer.echo("\n".join([repr(tracklets), "", repr(coupled.graph), "", *lines, "", options.summary(coupled, out)]))
+        draw_against_truth({"The halves apart": apart, "Coupled": coupled}, truth).savefig(
+            scratch / "coupling.png", dpi=120
+        )
+    typer.echo(
+        "\n".join([repr(tracklets), "", repr(coupled.graph), "", *lines, "", options.summary(coupled, out)])
+    )

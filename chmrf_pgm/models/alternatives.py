@@ -36,28 +36,50 @@ def alternatives(chain: Chain) -> list[Alternatives]:
     room = make_room(chain.problem.size, len(chain.scratch))
     found = []
     for groups in hierarchy(chain):
-        moves, gains, changed = _try_moves(chain.adjacency, chain.position, groups, room)
+        # Were most of one label to evict most of another, the two would only trade names.
+        own = chain.position.state[groups.members]
+        is_minor = 2 * np.diff(groups.start) <= np.bincount(own)[own[groups.start[:-1]]]
+        longest = np.where(is_minor, LONGEST_SWAP, 1)
+        moves, gains, changed = _try_moves(chain.adjacency, chain.position, groups, longest, room)
         group, label = joined([moves]).reshape(-1, 2).T
         found.append(Alternatives(groups, group, label, gains, changed.reshape(-1, 2)))
     return found
 
 
 @kernel
+def _rivals(graph: Adjacency, at: Position, groups: Groups, group: int, room: Room) -> tuple[int, int]:
+    """Among the labels of a group's neighbours: the best for it, and the one that attracts it most.
+
+    In a sparse graph, a label that no factor ties to the group would cost nothing, though it is no rival.
+    """
+    rank_labels(graph, at, groups, group, room.scores, room.ranks)
+    members, potts = groups.members[groups.start[group] : groups.start[group + 1]], graph.potts
+    own, states = at.state[members[0]], len(room.scores)
+    for v in members:
+        states = min(states, graph.offsets[v + 1] - graph.offsets[v])
+    best = tempting = -1
+    for v in members:
+        for entry in range(potts.start[v], potts.start[v + 1]):
+            label = at.state[potts.other[entry]]
+            if label != own and label < states:
+                if best < 0 or room.ranks[0, label] > room.ranks[0, best]:
+                    best = label
+                if tempting < 0 or room.ranks[1, label] > room.ranks[1, tempting]:
+                    tempting = label
+    return best, tempting
+
+
+@kernel
 def _try_moves(
-    graph: Adjacency, at: Position, groups: Groups, room: Room
+    graph: Adjacency, at: Position, groups: Groups, longest: np.ndarray, room: Room
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each group tries its best other label, and the label that attracts it most, evicting whoever is in the way."""
     log = [(0, 0) for _ in range(0)]
     moves, changed, gains = [0 for _ in range(0)], [0 for _ in range(0)], [0.0 for _ in range(0)]
     for group in groups.fresh:
-        best, _ = rank_labels(graph, at, groups, group, room.scores, room.ranks)
-        first = groups.members[groups.start[group]]
-        tempting = best
-        for label in range(graph.offsets[first + 1] - graph.offsets[first] if best >= 0 else 0):
-            if label != at.state[first] and room.ranks[1, label] > room.ranks[1, tempting]:
-                tempting = label
+        best, tempting = _rivals(graph, at, groups, group, room)
         for label in (best, tempting if tempting != best else -1):
-            gain = move_and_evict(graph, at, groups, group, label, np.int64(LONGEST_SWAP), log, room)
+            gain = move_and_evict(graph, at, groups, group, label, longest[group], log, room)
             if gain > -np.inf:
                 for variable, _ in log:
                     changed.append(len(gains))

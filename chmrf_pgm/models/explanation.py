@@ -15,7 +15,10 @@ from chmrf_pgm.support.errors import InputError
 
 def explain(fit: Fit, solution: Solution, number: int, link: bool, instead: Any) -> pd.DataFrame:
     """One variable changes, and all the others stay as they are."""
-    chain, variable = chain_at(solution, 0), int(fit.graph["link" if link else "y"].ids[number])
+    chain, variable = (
+        chain_at(fit.graph, fit.assignment, 0),
+        int(fit.graph["link" if link else "y"].ids[number]),
+    )
     chosen, scores = chain.assignment, chain.local_scores(variable)
     if link:
         targets = solution.candidates.target[solution.candidates.source == number]

@@ -105,11 +105,14 @@ def find_candidates(tracklets: Tracklets) -> Candidates:
     return Candidates(len(tracklets), *map(np.concatenate, zip(*parts, strict=True)))
 
 
+def forgiven_motion(motion: np.ndarray, gap: np.ndarray) -> np.ndarray:
+    """The motion error, against what a true link usually misses by after this gap."""
+    return motion / (0.25 + 1.5 * gap)
+
+
 def motion_cost(motion: np.ndarray, gap: np.ndarray) -> np.ndarray:
-    """What a link pays for its motion error, which is forgiven more after a longer gap, and for the gap
-    itself.
-    """
-    return 0.5 * motion / (0.25 + 1.5 * gap) + 0.5 * gap
+    """What a link pays, on motion alone, for its error and for the gap itself."""
+    return 0.5 * forgiven_motion(motion, gap) + 0.5 * gap
 
 
 def add_links(graph: FactorGraph, candidates: Candidates, similarity: Any, end_score: float = 0.0) -> None:

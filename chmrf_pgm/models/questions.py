@@ -3,39 +3,42 @@
 import numpy as np
 import pandas as pd
 
-from chmrf_pgm.models.doubt import SOMEONE_ELSE, Doubt
+from chmrf_pgm.models.doubt import SOMEONE_ELSE, Doubt, Suspect
 from chmrf_pgm.models.hints import Knowledge
 from chmrf_pgm.tracks.tracklets import Tracklets
 
-# After a question, others about the same faces are worth this much less.
+# After a question, others about the same faces are worth this share of what they were.
 REPEAT_DISCOUNT = 0.25
-SIZE_POWER = 1.0
 
 
 def rank_questions(
     doubt: Doubt, people: np.ndarray, tracklets: Tracklets, knowledge: Knowledge, count: int
 ) -> pd.DataFrame:
-    """Each suspect group is shown by its longest tracklet, beside the surest tracklet of the person in question."""
-    lengths = tracklets.lengths
+    """Each suspect group is shown by its longest tracklet, beside the surest one of the person in question."""
     suspects = [suspect for suspect in doubt.suspects if len(suspect.members)]
-    worth = lengths.astype(float)
-    trust = doubt.person * np.sqrt(lengths)
-    settled = {frozenset(pair) for pair in knowledge.pairs.tolist()}
+    worth = tracklets.lengths.astype(float)
+    trust = doubt.person * np.sqrt(tracklets.lengths)
+    # Nobody need be asked about tracklets that share a frame, or twice about one pair.
+    answered = np.concatenate([tracklets.overlaps, knowledge.pairs])
+
+    def mended(suspect: Suspect) -> float:
+        return suspect.odds / (1 + suspect.odds) * worth[suspect.members].sum()
+
     rows: list[tuple[int, int, float]] = []
     while len(rows) < count and suspects:
-        mended = [s.odds / (1 + s.odds) * worth[s.members].sum() ** SIZE_POWER for s in suspects]
-        suspect = suspects.pop(int(np.argmax(mended)))
-        shown = suspect.members[np.argmax(worth[suspect.members])]
-        label = doubt.labels[shown] if suspect.label == SOMEONE_ELSE else suspect.label
-        others = np.setdiff1d(np.flatnonzero((doubt.labels == label) & (people >= 0)), suspect.members)
-        if (
-            not len(others)
-            or (pair := frozenset({int(shown), int(other := others[np.argmax(trust[others])])})) in settled
-        ):
-            continue
-        settled.add(pair)
-        rows.append((shown, other, max(mended)))
-        worth[suspect.members] *= REPEAT_DISCOUNT
+        suspects.sort(key=mended)
+        while suspects:
+            suspect = suspects.pop()
+            shown = suspect.members[np.argmax(worth[suspect.members])]
+            label = doubt.labels[shown] if suspect.label == SOMEONE_ELSE else suspect.label
+            can_ask = (doubt.labels == label) & (people >= 0)
+            can_ask[suspect.members] = can_ask[answered[(answered == shown).any(axis=1)]] = False
+            if can_ask.any():
+                rows.append((shown, int(np.argmax(trust * can_ask)), mended(suspect)))
+                answered = np.concatenate([answered, [rows[-1][:2]]])
+                worth[suspect.members] *= REPEAT_DISCOUNT
+                break
+
     first, second = (np.array([row[side] for row in rows], dtype=np.int64) for side in (0, 1))
     return pd.DataFrame(
         {

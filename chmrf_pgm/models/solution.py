@@ -19,6 +19,7 @@ class Solution:
         diagnostics: Plain numbers, text and lists, for ``result.json``.
         people: Each tracklet's person, or -1 for nobody, where that is not simply its state of ``"y"``.
         names: The people that a gallery has named.
+        temperature: How noisy the graph's evidence is, for probabilities.
     """
 
     graph: FactorGraph
@@ -27,3 +28,4 @@ class Solution:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     people: np.ndarray | None = None
     names: dict[int, str] = field(default_factory=dict)
+    temperature: float = 0.5

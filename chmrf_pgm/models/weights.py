@@ -27,8 +27,8 @@ class Weights:
     """
 
     beta: float = 1.0
-    link: float = 4.0
-    coupling: float = 8.0
+    link: float = 10.0
+    coupling: float = 20.0
     appearance: float = 1.0
 
     def __post_init__(self) -> None:

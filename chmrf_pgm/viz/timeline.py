@@ -60,5 +60,7 @@ def draw_against_truth(fits: "dict[str, Fit]", truth: np.ndarray) -> Any:
     for ax, (title, fit) in zip(figure.subplots(len(fits), squeeze=False)[:, 0], fits.items(), strict=True):
         draw_timeline(fit, ax, colours=truth)
         ax.set_title(title, loc="left", fontsize=11)
-    figure.suptitle("Bars are tracklets, coloured by who they really are. Black lines are links.", fontsize=10)
+    figure.suptitle(
+        "Bars are tracklets, coloured by who they really are. Black lines are links.", fontsize=10
+    )
     return figure

@@ -10,9 +10,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from chmrf_pgm.inference.coarsening import merge_pairs, merged_edges, mutual_favourites
-from chmrf_pgm.models.joint.appearance import group_means
+from chmrf_pgm.models.joint.appearance import dot_products, group_means
 from chmrf_pgm.models.joint.resemblance import Resemblance, nearest_neighbours
 
+# How far a forced merge is judged by Ward's criterion (1), and not by the plain mean (0).
 WARD = 0.25
 NEW_NEIGHBOURS = 8
 
@@ -56,8 +57,7 @@ def agglomerate(
     pairs, centres, weight = resemblance.pairs, resemblance.centres, reliability
 
     def predicted(edges: np.ndarray) -> np.ndarray:
-        batches = np.array_split(edges, 1 + len(edges) // 50_000)
-        return slope * np.concatenate([np.vecdot(*centres[batch.T]) for batch in batches]) + intercept
+        return slope * dot_products(centres, edges) + intercept
 
     residuals = weight[pairs].prod(axis=1) * (resemblance.evidence - predicted(pairs))
     edges, totals = np.concatenate([pairs, ties]), np.concatenate([residuals, tie_scores])

@@ -1,5 +1,6 @@
 """A metric for faces, learned from the video itself: the faces of one track show how one person varies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,9 @@ from chmrf_pgm.tracks.tracklets import Tracklets
 METRIC_LEARNING = ("whitening", "itml", "none")
 FACES_PER_TRACKLET = 16
 FACES_PER_TRACK = 32
+# A tracklet ends because something went wrong, often another face in front. So one in this many of its faces,
+# at each end, is left out of the sets.
+TRIM = 8
 MOST_DIMENSIONS = 128
 MOST_FITTED_FACES = 20_000
 # Added to the within-track covariance, as a share of its mean variance, so that quiet directions do not dominate.
@@ -34,11 +38,17 @@ class FaceSample:
     features: np.ndarray
     owner: np.ndarray
     frame: np.ndarray
+    is_inner: np.ndarray
     reduction: Metric
 
     @staticmethod
     def of(tracklets: Tracklets, features: np.ndarray, rng: np.random.Generator) -> "FaceSample":
-        rows, _ = tracklets.sample_rows(FACES_PER_TRACKLET)
+        rows, starts = tracklets.sample_rows(FACES_PER_TRACKLET)
+        owner = tracklets.index[rows]
+        from_end = np.minimum(
+            np.arange(len(rows)) - starts[owner], starts[owner + 1] - 1 - np.arange(len(rows))
+        )
+        is_inner = from_end >= np.diff(starts)[owner] // TRIM
         centred = features[rows].astype(float)
         centre = centred.mean(axis=0)
         centred -= centre
@@ -47,13 +57,22 @@ class FaceSample:
         centred /= scale
         basis = _principal_axes(centred, rng)
         return FaceSample(
-            centred @ basis, tracklets.index[rows], tracklets.frame[rows], Metric(centre, basis / scale)
+            centred @ basis,
+            tracklets.index[rows],
+            tracklets.frame[rows],
+            is_inner,
+            Metric(centre, basis / scale),
         )
+
+    def metric(self, linear_map: np.ndarray) -> Metric:
+        """The metric on raw features that applies this map after the reduction."""
+        return Metric(self.reduction.centre, self.reduction.projection @ linear_map)
 
     def by_group(self, group_of_tracklet: np.ndarray) -> list[np.ndarray]:
         """For each group of tracklets, at most `FACES_PER_TRACK` evenly spaced rows, in order of time."""
         group = group_of_tracklet[self.owner]
-        parts = np.split(np.lexsort((self.frame, group)), np.cumsum(np.bincount(group))[:-1])
+        order = np.lexsort((self.frame, group))
+        parts = np.split(order[self.is_inner[order]], np.cumsum(np.bincount(group[self.is_inner]))[:-1])
         return [
             rows
             if len(rows) <= FACES_PER_TRACK
@@ -88,6 +107,15 @@ def group_means(
     return (
         csr_array((weights / totals[group], (group, np.arange(len(rows)))), (len(totals), len(rows))) @ rows
     )
+
+
+def in_batches(function: Callable[[np.ndarray, np.ndarray], np.ndarray], pairs: np.ndarray) -> np.ndarray:
+    """``function(first, second)`` for all pairs, few enough at a time that their gathered rows stay small."""
+    return np.concatenate([function(*batch.T) for batch in np.array_split(pairs, 1 + len(pairs) // 50_000)])
+
+
+def dot_products(rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    return in_batches(lambda a, b: np.vecdot(rows[a], rows[b]), pairs)
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

@@ -17,8 +17,10 @@ from chmrf_pgm.models.links import add_coupling, add_links
 from chmrf_pgm.models.weights import LARGEST, Weights
 
 # One person can look quite unlike themselves, so unlikeness says only so much.
-MOST_AGAINST = -2.0
-SHIFT = 0.4
+MOST_AGAINST = -3.0
+# Where the number of people forced merges of seeming strangers, evidence is raised by this share of their deficit.
+# With none, the search would even out the sizes of the people; with all, one person would swallow the doubtful.
+FORGIVEN = 0.5
 # Without features labels are arbitrary, and must never outweigh a link.
 BLIND_OVERLAP_PENALTY = 1e-4
 PRIOR_SPREAD = 0.5
@@ -96,7 +98,7 @@ def similarity_edges(evidence: Evidence, level: float) -> tuple[np.ndarray, np.n
     resemblance, tracks = evidence.looks.resemblance, evidence.tracks
     pairs = resemblance.pairs
     totals = evidence.reliability[pairs].prod(axis=1) * np.maximum(
-        resemblance.evidence - max(level, SHIFT * level), MOST_AGAINST
+        resemblance.evidence - max(level, FORGIVEN * level), MOST_AGAINST
     )
 
     sizes = np.bincount(tracks)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from chmrf_pgm.models.joint.appearance import FaceSample, Metric, group_means, learn_map, unit_rows
-from chmrf_pgm.models.joint.link_gains import best_links, blind_gains, link_gains
+from chmrf_pgm.models.joint.link_gains import best_links, blind_gains, link_gains, measure_unlikeness
+from chmrf_pgm.models.joint.priors import near_miss_prior, return_prior
 from chmrf_pgm.models.joint.resemblance import Resemblance, Scale, measure_resemblance
-from chmrf_pgm.models.links import END, Candidates, find_candidates, tracks_of
+from chmrf_pgm.models.links import Candidates, find_candidates, tracks_of
 from chmrf_pgm.sets.distances import SetMetric
 from chmrf_pgm.tracks.tracklets import Tracklets
 
@@ -15,11 +16,8 @@ from chmrf_pgm.tracks.tracklets import Tracklets
 SURE_GAIN = 0.3
 # Links that lose this much are not even offered.
 HOPELESS_GAIN = -1.5
-# Evidence grows with a track's length, until this many faces.
-FULL_LENGTH = 30
-LENGTH_POWER = 0.5
-RETURN_WEIGHT = 0.3
-RETURN_REACH = 16
+# Evidence grows as the root of a track's length, from 1 at the first of these up to the second.
+USUAL_LENGTH, FULL_LENGTH = 30, 240
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +46,14 @@ class Looks:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Attributes:
-    gains: One for each candidate link.
-    successors: The best links by those gains alone.
-    tracks: Each tracklet's sure track.
-    reliability: How much each sure track's evidence counts, from 0 to 1.
-    looks: ``None`` without features.
+    """What the tracklets say about links and people.
+
+    Attributes:
+        gains: One for each candidate link.
+        successors: The best links by those gains alone.
+        tracks: Each tracklet's sure track.
+        reliability: How much each sure track's evidence counts.
+        looks: ``None`` without features.
     """
 
     tracklets: Tracklets
@@ -83,65 +83,33 @@ def gather_evidence(
 
     Unless ``coupled``, no link reaches the labels, so each tracklet is a set of its own.
     """
-    candidates, features, overlaps = find_candidates(tracklets), tracklets.feature, tracklets.overlaps
-    if features is None:
+    candidates, overlaps, alone = find_candidates(tracklets), tracklets.overlaps, np.arange(len(tracklets))
+    sample = None if tracklets.feature is None else FaceSample.of(tracklets, tracklets.feature, rng)
+    if sample is None:
         gains = blind_gains(candidates)
     else:
-        sample = FaceSample.of(tracklets, features, rng)
         first_map = learn_map(
-            sample,
-            np.arange(len(tracklets)),
-            overlaps,
-            "none" if metric_learning == "none" else "whitening",
-            rng,
+            sample, alone, overlaps, "none" if metric_learning == "none" else "whitening", rng
         )
-        gains = link_gains(tracklets, features, sample, _composed(sample, first_map), candidates, rng)
+        unlikeness = measure_unlikeness(tracklets, sample, first_map, candidates.pairs, set_metric, rng)
+        gains = link_gains(candidates, unlikeness)
     candidates, gains = candidates.keep(gains > HOPELESS_GAIN), gains[gains > HOPELESS_GAIN]
 
     successors = best_links(candidates, gains)
-    sure = successors.copy() if coupled else np.full(len(tracklets), END)
-    if features is not None:
-        sure[
-            candidates.source[(successors[candidates.source] == candidates.target) & (gains < SURE_GAIN)]
-        ] = END
-    tracks = tracks_of(sure)
-    reliability = (np.bincount(tracks, tracklets.lengths) / FULL_LENGTH).clip(max=1.0) ** LENGTH_POWER
+    sure = candidates if sample is None else candidates.keep(gains >= SURE_GAIN)
+    tracks = tracks_of(sure.successors(sure.link_states(successors))) if coupled else alone
+    reliability = np.sqrt(np.bincount(tracks, tracklets.lengths).clip(max=FULL_LENGTH) / USUAL_LENGTH)
+    if sample is None:
+        return Evidence(tracklets, candidates, gains, successors, tracks, reliability, None)
 
-    looks = None
-    if features is not None:
-        linear_map = learn_map(sample, tracks, overlaps, metric_learning, rng)
-        faces = unit_rows(sample.features @ linear_map)
-        sets = [faces[rows] for rows in sample.by_group(tracks)]
-        resemblance = measure_resemblance(sets, tracks[overlaps], set_metric, rng)
-        prior = return_prior(tracklets, tracks, resemblance.pairs)
-        resemblance = replace(resemblance, evidence=resemblance.evidence + prior)
-        looks = Looks(
-            _composed(sample, linear_map),
-            sets,
-            group_means(faces, sample.owner),
-            resemblance,
-            set_metric,
-            tracks[overlaps],
-        )
+    linear_map = learn_map(sample, tracks, overlaps, metric_learning, rng)
+    faces, strangers = unit_rows(sample.features @ linear_map), tracks[overlaps]
+    sets = [faces[rows] for rows in sample.by_group(tracks)]
+    resemblance = measure_resemblance(sets, strangers, set_metric, rng)
+    prior = return_prior(tracklets, tracks, resemblance.pairs)
+    if coupled:
+        prior += near_miss_prior(candidates, gains, tracks, resemblance.pairs)
+    resemblance = replace(resemblance, evidence=resemblance.evidence + prior)
+    means = group_means(faces, sample.owner)
+    looks = Looks(sample.metric(linear_map), sets, means, resemblance, set_metric, strangers)
     return Evidence(tracklets, candidates, gains, successors, tracks, reliability, looks)
-
-
-def return_prior(tracklets: Tracklets, tracks: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Within a shot, whoever has just gone is likelier to be the next to appear than someone seen long ago.
-
-    The prior falls with the number of tracks that began in between, so it needs no time scale.
-    """
-    by_time = np.argsort(tracklets.first_frame, kind="stable")
-    first = by_time[np.unique(tracks[by_time], return_index=True)[1]]
-    last = by_time[::-1][np.unique(tracks[by_time[::-1]], return_index=True)[1]]
-    began, ended = tracklets.first_frame[first], tracklets.last_frame[last]
-    beginnings = np.sort(began)
-    between = np.searchsorted(beginnings, began[pairs].max(axis=1)) - np.searchsorted(
-        beginnings, ended[pairs].min(axis=1)
-    )
-    same_shot = np.equal(*tracklets.first_shot[first][pairs].T)
-    return RETURN_WEIGHT * same_shot * np.log(RETURN_REACH / (1 + between.clip(0, RETURN_REACH - 1)))
-
-
-def _composed(sample: FaceSample, linear_map: np.ndarray) -> Metric:
-    return Metric(sample.reduction.centre, sample.reduction.projection @ linear_map)

@@ -1,57 +1,35 @@
-"""What each candidate link gains over ending the track: Eq. 22 in logs, on scales that the video sets itself."""
+"""What each candidate link gains over ending the track: Eq. 22 in logs, on scales that the video sets."""
 
 import numpy as np
 
 from chmrf_pgm.graph.factor_graph import FactorGraph
 from chmrf_pgm.inference.driver import solve
 from chmrf_pgm.inference.hungarian import Hungarian
-from chmrf_pgm.models.joint.appearance import FaceSample, Metric, group_means, unit_rows
-from chmrf_pgm.models.links import Candidates, add_links, motion_cost
+from chmrf_pgm.models.joint.appearance import FaceSample, Metric, group_means, in_batches, unit_rows
+from chmrf_pgm.models.joint.resemblance import squared_distances
+from chmrf_pgm.models.links import Candidates, add_links, forgiven_motion, motion_cost
+from chmrf_pgm.sets.distances import SetMetric
 from chmrf_pgm.tracks.tracklets import Tracklets
 
-# A perfect link gains this much, and looking as unlike as two people usually do costs the same.
-BEST_GAIN = 1.7
-# Without features, every link is charged what a true one usually pays for appearance.
-BLIND_COST = 0.6
-UNLIKENESS_COST = 1.5
-MOTION = 1.0
+# A perfect link gains this much. Looking as unlike as two people usually do costs more than that.
+BEST_GAIN = 1.75
+UNLIKENESS_COST = 1.9
+MOTION_COST = 0.42
+GAP_COST = 0.15  # a second
+# Without features, motion must decide alone, and a link starts from this gain.
+BLIND_GAIN = 0.9
 END_FACES = 4
-END_SHARE = 0.25
+END_SHARE = 0.4
 FEWEST_OVERLAPS = 10
 
 
 def blind_gains(candidates: Candidates) -> np.ndarray:
-    return BEST_GAIN - BLIND_COST - motion_cost(candidates.motion, candidates.gap)
+    return BLIND_GAIN - motion_cost(candidates.motion, candidates.gap)
 
 
-def link_gains(
-    tracklets: Tracklets,
-    features: np.ndarray,
-    sample: FaceSample,
-    metric: Metric,
-    candidates: Candidates,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Appearance is compared twice: the whole tracklets, as in the paper, and the two ends that would be joined.
-
-    The ends share a pose, so they tell apart two people who cross; but an occlusion spoils them first.
-    """
-    strangers = tracklets.overlaps
-    if len(strangers) < FEWEST_OVERLAPS:
-        strangers = np.concatenate([strangers, rng.integers(len(tracklets), size=(500, 2))])
-    means = group_means(sample.features, sample.owner)
-    jitter = ((sample.features - means[sample.owner]) ** 2).sum(axis=1).mean()
-    whole = _relative_distances(means, means, candidates, strangers, least=jitter)
-
-    step = np.minimum(np.arange(END_FACES), tracklets.lengths[:, None] - 1)
-    last, first = (
-        unit_rows(sum(metric(features[tracklets.order[column]]) for column in places.T))
-        for places in (tracklets.starts[1:, None] - 1 - step, tracklets.starts[:-1, None] + step)
-    )
-    ends = _relative_distances(last, first, candidates, strangers, least=1.0)
-    # Two ends alone cannot be said to differ if the whole tracklets are closer than one tracklet's own faces.
-    unlikeness = (1 - END_SHARE) * whole + END_SHARE * np.minimum(ends, 10 * whole)
-    return BEST_GAIN - UNLIKENESS_COST * unlikeness - MOTION * motion_cost(candidates.motion, candidates.gap)
+def link_gains(candidates: Candidates, unlikeness: np.ndarray) -> np.ndarray:
+    motion = forgiven_motion(candidates.motion, candidates.gap)
+    return BEST_GAIN - UNLIKENESS_COST * unlikeness - MOTION_COST * motion - GAP_COST * candidates.gap
 
 
 def best_links(candidates: Candidates, gains: np.ndarray) -> np.ndarray:
@@ -61,13 +39,55 @@ def best_links(candidates: Candidates, gains: np.ndarray) -> np.ndarray:
     return candidates.successors((solve(graph, Hungarian()).assignment or {})["link"])
 
 
-def _relative_distances(
-    sources: np.ndarray, targets: np.ndarray, candidates: Candidates, strangers: np.ndarray, least: float
+def measure_unlikeness(
+    tracklets: Tracklets,
+    sample: FaceSample,
+    linear_map: np.ndarray,
+    pairs: np.ndarray,
+    set_metric: SetMetric,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Squared distances of the candidates, in units of the median between different people."""
+    """The appearance distance d_a of each pair: 0 for twins, and 1 for two people as unlike as usual.
 
-    def squared(pairs: np.ndarray) -> np.ndarray:
-        batches = np.array_split(pairs, 1 + len(pairs) // 50_000)
-        return np.concatenate([((sources[b[:, 0]] - targets[b[:, 1]]) ** 2).sum(axis=1) for b in batches])
+    It is taken twice: between the whole tracklets, as in the paper, and between the two ends that would be
+    joined. The ends share a pose, so they tell apart two people who cross; but an occlusion spoils them first.
+    """
+    strangers = tracklets.overlaps[:: 1 + len(tracklets.overlaps) // 5000]
+    if len(strangers) < FEWEST_OVERLAPS:
+        strangers = np.concatenate([strangers, rng.integers(len(tracklets), size=(500, 2))])
+    both = np.concatenate([pairs, strangers])
 
-    return squared(candidates.pairs) / max(float(np.median(squared(strangers))), least, 1e-30)
+    def relative(squared: np.ndarray, least: float) -> np.ndarray:
+        return squared[: len(pairs)] / max(float(np.median(squared[len(pairs) :])), least)
+
+    faces = sample.features @ linear_map
+    directions = unit_rows(faces)
+    if set_metric in ("nearest", "mean"):  # the ends already are the nearest faces
+        centres = unit_rows(group_means(directions, sample.owner))
+        whole = relative(_squared(centres, centres, both), least=1.0)  # strangers' unit vectors give about 2
+    else:
+        sets = [directions[rows] for rows in sample.by_group(np.arange(len(tracklets)))]
+        whole = relative(squared_distances(sets, both, set_metric), least=1e-9)
+    ends = relative(_squared(*_end_directions(tracklets, sample.metric(linear_map)), both), least=1.0)
+
+    # If only one person is in the video, its centre is that person, and angles from there are noise. So tracklets
+    # whose means lie closer than their own faces do to them are alike, whatever the angle.
+    means = group_means(faces, sample.owner)
+    jitter = ((faces - means[sample.owner]) ** 2).sum(axis=1).mean()
+    at_most = 1.5 * _squared(means, means, pairs) / (jitter + 1e-30)
+    return np.minimum((1 - END_SHARE) * whole + END_SHARE * ends, at_most)
+
+
+def _end_directions(tracklets: Tracklets, metric: Metric) -> tuple[np.ndarray, np.ndarray]:
+    """The mean direction of each tracklet's last few faces, and of its first few."""
+    assert tracklets.feature is not None
+    steps = np.minimum(np.arange(END_FACES)[:, None], tracklets.lengths - 1)
+    last, first = (
+        unit_rows(np.sum([metric(tracklets.feature[rows]) for rows in tracklets.order[places]], axis=0))
+        for places in (tracklets.starts[1:] - 1 - steps, tracklets.starts[:-1] + steps)
+    )
+    return last, first
+
+
+def _squared(sources: np.ndarray, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    return in_batches(lambda a, b: ((sources[a] - targets[b]) ** 2).sum(axis=1), pairs)

@@ -107,7 +107,15 @@ def fit_joint(
         "converged": best.converged,
         "weights": {name: value for name, value in best.graph.params.items() if not np.ndim(value)},
     }
-    return Solution(best.graph, best.assignment, candidates, diagnostics, people=people, names=names)
+    return Solution(
+        best.graph,
+        best.assignment,
+        candidates,
+        diagnostics,
+        people=people,
+        names=names,
+        temperature=_scatter(evidence, people) * best.graph.params.get("beta", 1.0),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +167,16 @@ def _with_learned_beta(climb: Climb, rng: np.random.Generator) -> FactorGraph:
             given_links, {"y": climb.assignment["y"]}, method="pseudo-likelihood", params="beta", seed=rng
         )
     return climb.graph.with_params(beta=learned.params["beta"])
+
+
+def _scatter(evidence: Evidence, people: np.ndarray) -> float:
+    """How much the evidence varies among pairs of tracks that show one person: the video's own measure of noise."""
+    if evidence.looks is None:
+        return 1.0
+    resemblance, person = evidence.looks.resemblance, np.zeros(len(evidence.reliability), dtype=np.int64)
+    person[evidence.tracks] = people
+    own = resemblance.evidence[np.equal(*person[resemblance.pairs].T)]
+    return float(np.clip(own.std(), 0.1, 2.0)) if len(own) > 2 else 0.5
 
 
 def _links_within(evidence: Evidence, labels: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from chmrf_pgm.models.joint.appearance import group_means, unit_rows
+from chmrf_pgm.models.joint.appearance import dot_products, group_means, unit_rows
 from chmrf_pgm.sets.distances import SetMetric, paired_set_distances
 
 NEIGHBOURS = 48
@@ -17,13 +17,24 @@ RANDOM_NEIGHBOURS = 4
 FEWEST_STRANGERS = 10
 # The even-odds similarity lies this far from the most alike strangers toward a track's likeness to itself.
 TOWARD_SAME = 0.15
+# Among n people, the most alike strangers lie TAIL log n spreads out, for n within these limits.
 TAIL = 0.78
-FEWEST_PEOPLE = 12
+FEWEST_PEOPLE, MOST_PEOPLE = 12, 128
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Turns a set distance into evidence: positive for one person, negative for two, in strangers' spreads."""
+    """Turns a set distance into evidence: positive for one person, and negative for two.
+
+    Similarity is 1 for identical sets and 0 for usual strangers, and evidence is counted in ``spread``s of it.
+
+    Attributes:
+        stranger_distance: The median squared distance between different people.
+        spread: The standard deviation of their similarity, on its upper side.
+        same: The usual similarity between the beginning and the end of one track.
+        people: A rough count of them.
+        is_measured: Whether enough tracks overlap to have measured the first two.
+    """
 
     stranger_distance: float
     spread: float
@@ -34,7 +45,7 @@ class Scale:
     def evidence(self, squared_distance: np.ndarray) -> np.ndarray:
         similarity = np.maximum(1 - squared_distance / self.stranger_distance, -1.0)
         # The more people there are, the more alike two of them can be by chance.
-        luckiest = min(TAIL * self.spread * np.log(np.clip(self.people, FEWEST_PEOPLE, 128)), 0.9)
+        luckiest = min(TAIL * self.spread * np.log(np.clip(self.people, FEWEST_PEOPLE, MOST_PEOPLE)), 0.9)
         even_odds = luckiest + TOWARD_SAME * max(self.same - luckiest, 0.0)
         return (similarity - even_odds) / self.spread
 
@@ -72,9 +83,7 @@ def measure_resemblance(
         matches = np.bincount(pairs[scale.evidence(squared) > 0].ravel(), minlength=count)
         scale = replace(scale, people=float((1 / (1 + matches)).sum()))
     evidence = scale.evidence(squared)
-    alignment = np.concatenate(
-        [np.vecdot(*centres[b.T]) for b in np.array_split(pairs, 1 + len(pairs) // 50_000)]
-    )
+    alignment = dot_products(centres, pairs)
     slope, intercept = np.linalg.lstsq(np.column_stack([alignment, np.ones(len(pairs))]), evidence)[0]
     return Resemblance(pairs, evidence, centres, (float(slope), float(intercept)), scale)
 
@@ -127,9 +136,6 @@ def _calibrate(sets: list[np.ndarray], strangers: np.ndarray, chance: np.ndarray
     stranger_distance = max(float(np.median(apart)) if len(apart) else 1.0, 1e-9)
     similarity = 1 - apart / stranger_distance if len(apart) else np.zeros(1)
     same = float(np.clip(1 - same_distance / stranger_distance, 0.2, 1.0))
-    spread = float(
-        np.clip(
-            np.sqrt(np.mean(similarity[similarity >= 0] ** 2)) if (similarity >= 0).any() else 0, 0.1, 0.3
-        )
-    )
+    upper_half = similarity[similarity >= 0]
+    spread = float(np.clip(np.sqrt((upper_half**2).sum() / max(len(upper_half), 1)), 0.1, 0.3))
     return Scale(stranger_distance, spread, same, people=len(sets), is_measured=is_measured)

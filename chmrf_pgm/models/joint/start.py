@@ -16,16 +16,25 @@ from chmrf_pgm.models.weights import Weights
 NOBODY = -1
 # Large but finite: a mirror or a poster shows one person twice, and K labels may be too few for the overlaps.
 OVERLAP_PENALTY = 1e3
-# A given number of people is an upper bound, but merges below it need this much evidence.
+# A given number of people is an upper bound. Merges below it need this much evidence, unless the evidence's own
+# count is at least `AGREEMENT` of it. Only a hint reaches `CERTAIN`.
 CLEARLY_SAME = 1.5
 CERTAIN = 50.0
+AGREEMENT = 0.88
+# Limits on the level, so that a merge which overlaps forbid, or a hint demands, does not set it.
 LOWEST_LEVEL = -3.0
 LEVEL_ROOM = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """A person for each tracklet, numbered in order of appearance, or `NOBODY`."""
+    """Where the search begins.
+
+    Attributes:
+        people: A person for each tracklet, numbered in order of appearance, or `NOBODY`.
+        choice: How close the next choices for the number of people were.
+        level: The evidence at which merging stopped.
+    """
 
     people: np.ndarray
     choice: dict[str, Any] = field(default_factory=dict)
@@ -67,18 +76,29 @@ def first_people(
         return Start(by_appearance(np.where(real, groups, NOBODY)[tracks], evidence.tracklets.first_frame))
 
     tree = tree if real.all() else merge(real)
-    # Where too few overlaps show how alike strangers can be, the number given is the better witness.
-    clearly_same = CLEARLY_SAME if evidence.looks.resemblance.scale.is_measured else CERTAIN
-    count = tree.count_above(0.0) if n_people is None else min(n_people, tree.count_above(clearly_same))
+    count = _how_many(tree, n_people, evidence.looks.resemblance.scale.is_measured)
     groups = np.full(len(real), NOBODY)
     groups[real] = tree.cut(count)
     # The graph must agree with that choice: evidence is counted from between the last merge and the next.
     made = len(tree.merges) + 1 - count
     around = np.concatenate([[np.inf], tree.evidence, [-np.inf]])[[made + 1, made]]
-    level = 0.0 if n_people is None else float(np.clip(around, LOWEST_LEVEL, max(around[0], 0.0) + LEVEL_ROOM).mean())
+    level = (
+        0.0
+        if n_people is None
+        else float(np.clip(around, LOWEST_LEVEL, max(around[0], 0.0) + LEVEL_ROOM).mean())
+    )
     return Start(
         by_appearance(groups[tracks], evidence.tracklets.first_frame), _next_choices(tree, count), level
     )
+
+
+def _how_many(tree: Dendrogram, n_people: int | None, is_measured: bool) -> int:
+    """The evidence's own count, within the bound. A bound is usually the exact number, so it is not lightly left."""
+    own = tree.count_above(0.0)
+    if n_people is None or AGREEMENT * n_people <= own <= n_people:
+        return own
+    # Where too few overlaps have shown how alike strangers can be, only a hint is surer than the number given.
+    return min(n_people, tree.count_above(CLEARLY_SAME if is_measured else CERTAIN))
 
 
 def components(size: int, pairs: np.ndarray) -> np.ndarray:

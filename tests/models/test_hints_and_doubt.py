@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+
+import chmrf_pgm as pgm
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*share a person")
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return pgm.simulate(seed=11, shots=12, difficulty=1.2)
+
+
+@pytest.fixture(scope="module")
+def fit(scene):
+    return pgm.CHMRF(5).fit(scene.tracklets)
+
+
+def truth_of(scene):
+    return scene.identity[scene.tracklets.order[scene.tracklets.starts[:-1]]]
+
+
+def accuracy(scene, fit):
+    return pgm.score_tracks(scene.identity, fit.labels[fit.tracklets.index])["accuracy"]
+
+
+def test_each_kind_of_hint_is_obeyed_and_spreads_along_the_track(fit):
+    a = int(np.flatnonzero(fit.successors >= 0)[0])
+    last_shot = np.flatnonzero(fit.tracklets.first_shot > fit.tracklets.first_shot[a] + 2)
+    b = int(next(i for i in last_shot if fit.labels[i] != fit.labels[a]))
+    c = int(next(i for i in last_shot if fit.labels[i] == fit.labels[a]))
+    gone = len(fit.labels) - 1
+    again = fit.refit(pgm.Hints(same=[(a, b)], different=[(a, c)])).refit(
+        pgm.Hints(names={b: "Anna"}, nobody=[gone])
+    )
+    assert again.labels[a] == again.labels[fit.successors[a]] == again.labels[b] != again.labels[c]
+    assert again.names == {again.labels[a]: "Anna"}
+    assert np.flatnonzero(again.labels == -1).tolist() == [gone]
+
+
+def test_answers_to_the_top_questions_mend_the_fit():
+    gains = []
+    for scene in (pgm.simulate(seed=seed, shots=12, difficulty=1.3) for seed in range(4)):
+        fit, truth = pgm.CHMRF(5).fit(scene.tracklets), truth_of(scene)
+        pairs = fit.questions(10)[["tracklet", "other"]].to_numpy()
+        same = np.equal(*truth[pairs].T)
+        assert not {tuple(sorted(pair)) for pair in pairs} & set(map(tuple, scene.tracklets.overlaps))
+        gains.append(
+            accuracy(scene, fit.refit(pgm.Hints(same=pairs[same], different=pairs[~same])))
+            - accuracy(scene, fit)
+        )
+    assert np.mean(gains) > 0.03
+
+
+@pytest.mark.parametrize(
+    ("hints", "message"),
+    [
+        (
+            {"same": [(1, 2), (2, 3)], "different": [(1, 3)]},
+            "1 and 2 are the same.*2 and 3 are the same.*1 and 3 are different",
+        ),
+        ({"same": [(1, 2)], "names": {1: "Anna", 2: "Max"}}, "1 is Anna.*2 is Max"),
+        ({"different": [(1, 2)], "names": {1: "Anna", 2: "Anna"}}, "1 is Anna.*2 is Anna.*different"),
+        ({"names": {1: "Anna"}, "nobody": [1]}, "nobody.*Anna"),
+        ({"same": [(1, 9999)]}, "'9999'"),
+        ({"names": {i: f"name {i}" for i in range(6)}}, "at most 5"),
+    ],
+)
+def test_contradictions_are_named(scene, hints, message):
+    with pytest.raises(pgm.InputError, match=message):
+        pgm.CHMRF(5).fit(scene.tracklets, hints=pgm.Hints(**hints))
+
+
+def test_a_hints_file_survives_a_round_trip_and_a_spreadsheet(tmp_path, scene):
+    pgm.Hints(same=[(1, 40)], names={1: "=Zoë, Jr."}).save(tmp_path / "clean.csv")
+    messy = "\ufeffMy corrections\r\n\r\nHint;Tracklet;Value\r\nSame;1.0; 40\r\n;;\r\nNAME;1;=Zoë, Jr.\r\n"
+    (tmp_path / "messy.csv").write_text(messy, encoding="utf-8", newline="")
+    clean, other = (
+        pgm.CHMRF(5).fit(scene.tracklets, hints=tmp_path / name) for name in ("clean.csv", "messy.csv")
+    )
+    assert clean.names == other.names == {clean.labels[40]: "=Zoë, Jr."}
+    (tmp_path / "bad.csv").write_text("hint,tracklet,value\nsame,1,2\nalike,1,3\n")
+    with pytest.raises(pgm.InputError, match="line 3"):
+        pgm.read_hints(tmp_path / "bad.csv")
+
+
+def test_wrong_tracklets_are_less_sure_than_right_ones():
+    right, wrong = [], []
+    for scene in (pgm.simulate(seed=seed, difficulty=1.2) for seed in range(20, 28)):
+        fit, truth = pgm.CHMRF(5).fit(scene.tracklets), truth_of(scene)
+        usual = np.array([np.bincount(truth[fit.labels == label]).argmax() for label in fit.labels])
+        right += fit.probabilities[usual == truth].tolist()
+        wrong += fit.probabilities[usual != truth].tolist()
+    assert np.mean(wrong) < np.mean(right) - 0.02
+
+
+def test_a_hint_removes_doubt_and_none_is_computed_unasked(scene, fit):
+    unsure = int(fit.probabilities.argmin())
+    peer = int(
+        next(i for i in np.argsort(-fit.probabilities) if fit.labels[i] == fit.labels[unsure] and i != unsure)
+    )
+    again = fit.refit(pgm.Hints(same=[(unsure, peer)]))
+    again.to_frame(doubt=False)
+    assert "_doubt" not in vars(again)
+    assert again.probabilities[unsure] > fit.probabilities[unsure]
+
+
+@pytest.mark.parametrize("block", ["y", "link"])
+def test_the_margins_of_an_explanation_add_up_to_the_score(fit, block):
+    tracklet = int(np.flatnonzero(fit.successors >= 0)[0])
+    state = (fit.labels[tracklet] + 1) % 5 if block == "y" else 0
+    table = fit.explain(tracklet, link=block == "link", instead=state if block == "y" else "end")
+    other = fit.assignment[block].copy()
+    other[tracklet] = state
+    assert table["margin"].sum() == pytest.approx(
+        fit.score - fit.graph.score({**fit.assignment, block: other})
+    )
+    assert 0 <= fit.explain(tracklet, link=block == "link")["margin"].sum() <= table["margin"].sum() + 1e-9
+    assert all(tracklet in joined for joined in table["tracklets"])
