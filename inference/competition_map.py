@@ -11,7 +11,7 @@ import pandas as pd
 import chmrf_pgm as pgm
 
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data" / "uai"
-# Natural-log scores, the better of the published answer and toulbar2's.
+# Natural-log scores, from the published answers or from toulbar2.
 BEST_KNOWN = {
     "Grids_26": 3051.0128,
     "Grids_29": 1542.6647,
@@ -53,35 +53,33 @@ def map_row(model: Path, seconds: float, seed: int) -> dict[str, object]:
     }
 
 
-def sums_row(model: Path, seconds: float, seed: int) -> dict[str, object]:
+def sums_row(model: Path, seed: int) -> dict[str, object]:
     graph = read(model)
     row: dict[str, object] = {"model": model.stem}
     for name, engine in [("automatic", None), ("BP", pgm.BeliefPropagation())]:
-        log_z = pgm.infer(graph, engine, task="log_z", seconds=seconds, seed=seed).log_z
-        assert log_z is not None
-        row[f"log10 Z error, {name}"] = round(log_z / math.log(10) - published(model, "PR")[-1], 3)
+        result = pgm.infer(graph, engine, task="marginals", seed=seed)
+        assert result.log_z is not None and result.marginals is not None
+        row[f"log10 Z error, {name}"] = f"{result.log_z / math.log(10) - published(model, 'PR')[-1]:+.2g}"
         if Path(f"{model}.MAR").exists():
-            marginals = pgm.infer(graph, engine, task="marginals", seconds=seconds, seed=seed).marginals
-            assert marginals is not None
             states = graph["x"].states
             truth = np.delete(published(model, "MAR")[1:], np.cumsum(states + 1) - states - 1)
-            errors = np.abs(marginals["x"][np.arange(states.max()) < states[:, None]] - truth)
+            errors = np.abs(result.marginals["x"][np.arange(states.max()) < states[:, None]] - truth)
             row[f"largest error, {name}"] = round(errors.max(), 4)
     return row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=0.3, help="the limit for each run")
+    parser.add_argument("--seconds", type=float, default=0.3, help="the limit for each MAP")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--sums", action="store_true", help="log Z and marginals, in place of the MAP")
+    parser.add_argument("--sums", action="store_true", help="log Z and marginals, with no time limit")
     arguments = parser.parse_args()
     if not FOLDER.is_dir():
         print(f"There are no competition models in {FOLDER}, so there is nothing to measure.")
         return
     warnings.simplefilter("ignore")  # that the answers are approximate
     if arguments.sums:
-        rows = [sums_row(FOLDER / f"{name}.uai", arguments.seconds, arguments.seed) for name in TOO_WIDE]
+        rows = [sums_row(FOLDER / f"{name}.uai", arguments.seed) for name in TOO_WIDE]
     else:
         models = [next(FOLDER.glob(f"MAP_*/{name}.uai")) for name in BEST_KNOWN]
         rows = [map_row(model, arguments.seconds, arguments.seed) for model in models]

@@ -56,8 +56,8 @@ class GraphCut(Engine):
         unfit = [terms for terms in problem.terms if not _suits_expansion(problem, terms)]
         if unfit and not _has_ordered_states(problem):
             reason = (
-                f"'{unfit[0].name}' has a table that is repulsive or not metric, so that t[a, b] + t[c, c] < "
-                "t[a, c] + t[c, b] for some states, and the graph is not submodular"
+                f"'{unfit[0].name}' is repulsive or not metric (for some states, its table has "
+                "t[a, b] + t[c, c] < t[a, c] + t[c, b]), and the graph is not submodular"
             )
             if thresholds.pairs_of_questions(problem) > MOST_QUESTION_PAIRS:
                 reason += f" within the limit of {MOST_QUESTION_PAIRS:,} table entries"

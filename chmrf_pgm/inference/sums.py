@@ -86,6 +86,10 @@ class Sums:
             if self.sources and (self._is_settled or problem.is_hard or not budget.left):
                 break
         self._is_settled &= self.sources.get("log_z") == "BeliefPropagation"
+        if self.sources and self.start is not None and not self.answer.exact:
+            score = problem.score(self.start)
+            if not value_of(self.answer.log_z) >= score:  # Z is at least its one term exp(score)
+                self._take_log_z(score, "the best assignment", "lower bound")
 
     def _sample(self, budget: Budget, seconds: float) -> None:
         """Two Gibbs chains from different starts, whose difference shows the noise of their mean."""
