@@ -90,7 +90,7 @@ def measure(name: str, method: Method, family: str, seeds: int) -> list[dict[str
         if tracklets.feature is None:  # there are only links to score, and chance plays no part in them
             if seed or name not in LINKING_ROWS:
                 break
-            if LINKING_ROWS[name] == "basic":
+            if LINKING_ROWS[name] != "joint":  # with no looks to cluster, unified linking is basic linking
                 method = functools.partial(run_baseline, lambda _, __, tracks, ___: tracks, True)
         try:
             labels, tracks = method(tracklets, len(np.unique(truth[truth >= 0])), seed)

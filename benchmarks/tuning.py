@@ -7,6 +7,7 @@ gradient fit of a scene includes JAX's compiling, and the second does not.
 """
 
 import time
+import warnings
 
 import chmrf_pgm as pgm
 from chmrf_pgm.models.paper import PaperOptions
@@ -26,6 +27,7 @@ def timed_fit(tracklets: pgm.Tracklets, people: int, tuning: str) -> tuple[float
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", UserWarning)  # cautions about the answers, which are not judged here
     timed_fit(pgm.simulate(shots=2).tracklets, 5, "gradient")  # loads the libraries and the kernels
     print("| Scene | Untuned | Grid | Gradient | Grid, s | Gradient, s | Ratio | Ratio once compiled |")
     print("|---" * 8 + "|")

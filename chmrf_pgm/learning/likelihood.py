@@ -68,7 +68,7 @@ class Likelihood:
                 raise self.samples.impossible(self._enumerated[np.isnan(log_z)][0])
             value += shares[self._enumerated] @ log_z
             seen += (posterior * self._share_of_completion) @ self._switches
-        for row in self._inferred:
+        for row in self._inferred.tolist():
             try:
                 sample_log_z, expected = self._beliefs(graph._observing(self.samples.rows[row]), row)
             except ImpossibleError as error:

@@ -62,7 +62,7 @@ class Posterior:
         gradient = self._flat(objective.weights.pull_back(values, slopes))
         if any(param.prior for param in self.params):
             log_prior, prior_gradient = self._log_prior(values)
-            value += log_prior / self._sample_count
+            value += float(log_prior) / self._sample_count
             gradient += self._flat(prior_gradient) / self._sample_count
         for name, span in self.spans.items():
             if not np.isfinite(gradient[span]).all():
