@@ -17,7 +17,7 @@ class Metropolis(pgm.Engine):
         chain, rng = problem.chain(), problem.rng
         visits = np.zeros((problem.size, problem.states.max()))
         for sweep in range(1, self.sweeps + 1):
-            for variable in problem.free:
+            for variable in problem.free.tolist():
                 scores, proposal = chain.local_scores(variable), rng.integers(problem.states[variable])
                 if rng.exponential() > scores[chain.assignment[variable]] - scores[proposal]:
                     chain.set(variable, proposal)

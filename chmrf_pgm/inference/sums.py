@@ -23,7 +23,7 @@ from chmrf_pgm.inference.subsets import Subsets, subset_seconds
 from chmrf_pgm.support.errors import Refusal
 
 USUAL_SECONDS = 5.0  # the rough cost of all this, if there is no time limit
-FEWEST_SWEEPS = 200
+FEWEST_SWEEPS, ENOUGH_TO_SETTLE = 200, 150
 SOLVES, BLOCK_MOVES = 1000, 100
 MOST_ENTROPY = 50.0  # of a cutset, in nats; a few thousand draws say nothing of one with more
 # Of Z, relative. An estimate beyond these rests on so few states that its variance is unknown too.
@@ -83,7 +83,8 @@ class Sums:
                 self.answer.exact = found.exact
                 self._is_settled = found.exact or found.watch["change"] < 1e-3
             # Messages that swing give a log Z that may be far off either way, and then a bound says more.
-            if self.sources and (self._is_settled or problem.is_hard or not budget.left):
+            swings = not self._is_settled and iterations >= ENOUGH_TO_SETTLE and budget.left > 0
+            if self.sources and (problem.is_hard or not swings):
                 break
         self._is_settled &= self.sources.get("log_z") == "BeliefPropagation"
         if self.sources and self.start is not None and not self.answer.exact:
