@@ -19,10 +19,11 @@
 # $K^n$.
 
 # %%
-import chmrf_pgm as pgm
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy.special import logsumexp
+
+import chmrf_pgm as pgm
 
 plt.style.use("tableau-colorblind10")
 rng = np.random.default_rng(0)

@@ -15,9 +15,10 @@
 import itertools
 import math
 
-import chmrf_pgm as pgm
 import matplotlib.pyplot as plt
 import numpy as np
+
+import chmrf_pgm as pgm
 
 plt.style.use("tableau-colorblind10")
 

@@ -19,9 +19,10 @@
 # narrow enough for `JunctionTree` to give the truth.
 
 # %%
-import chmrf_pgm as pgm
 import matplotlib.pyplot as plt
 import numpy as np
+
+import chmrf_pgm as pgm
 
 plt.style.use("tableau-colorblind10")
 
@@ -133,8 +134,8 @@ plt.show()
 #
 # ## Exercises
 #
-# 1. Start the strong magnet from a checkerboard with `burn_in=0`, and read off its trace how many sweeps the
-#    score needs to settle. Does discarding them mend the marginals?
+# 1. Start the strong magnet with its left half 0 and its right half 1, and `burn_in=0`. Read off the trace
+#    how many sweeps the border takes to vanish. Does discarding them mend the marginals?
 # 2. Tie two variables by a table that forbids them to differ. What does Gibbs estimate, what does
 #    $\hat{R}$ say, and does the result warn you?
 # 3. The two islands of the strong magnet are `x[44] = 0` and `x[44] = 1`. Sample each by conditioning, and

@@ -19,9 +19,10 @@
 # bound, so the loop always converges. `pgm.steps` lets us watch.
 
 # %%
-import chmrf_pgm as pgm
 import matplotlib.pyplot as plt
 import numpy as np
+
+import chmrf_pgm as pgm
 
 plt.style.use("tableau-colorblind10")
 

@@ -7,7 +7,7 @@
 #
 # $$
 # m_{i \to f}(x_i) = \prod_{g \ne f} m_{g \to i}(x_i), \qquad
-# m_{f \to i}(x_i) = \sum_{x_f \setminus x_i} e^{f(x_f)} \prod_{j \ne i} m_{j \to f}(x_j).
+# m_{f \to i}(x_i) = \sum_{x_j,\, j \ne i} e^{f(x_f)} \prod_{j \ne i} m_{j \to f}(x_j).
 # $$
 #
 # A variable's **belief** is the product of all the messages that it receives. Look at what each rule leaves
@@ -18,9 +18,10 @@
 # Only the first variable of this chain has an opinion. Each pie is a factor's message to a variable.
 
 # %%
-import chmrf_pgm as pgm
 import matplotlib.pyplot as plt
 import numpy as np
+
+import chmrf_pgm as pgm
 
 plt.style.use("tableau-colorblind10")
 

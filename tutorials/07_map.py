@@ -12,9 +12,10 @@
 # rewards neighbours that agree.
 
 # %%
-import chmrf_pgm as pgm
 import matplotlib.pyplot as plt
 import numpy as np
+
+import chmrf_pgm as pgm
 
 plt.style.use("tableau-colorblind10")
 rng = np.random.default_rng(0)

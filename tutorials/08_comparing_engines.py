@@ -15,8 +15,9 @@
 # %%
 from collections.abc import Iterator
 
-import chmrf_pgm as pgm
 import numpy as np
+
+import chmrf_pgm as pgm
 
 
 def spin_glass(strength: float) -> pgm.FactorGraph:

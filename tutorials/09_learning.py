@@ -18,12 +18,13 @@
 # %%
 import warnings
 
-import chmrf_pgm as pgm
 import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
-from chmrf_pgm.models.paper import affinity, propagate
 from sklearn.datasets import make_moons
+
+import chmrf_pgm as pgm
+from chmrf_pgm.models.paper import affinity, propagate
 
 plt.style.use("tableau-colorblind10")
 
@@ -84,7 +85,7 @@ print(tidy.notes[0])
 # matrix $W$ that stays close to $W_c$, yet varies smoothly down its rows and along its columns:
 #
 # $$
-# \min_W \; \lVert W - W_c \rVert^2 + \gamma\, \mathrm{tr}(W^T L W + W L W^T)
+# \text{minimise} \; \sum_{ij} (W - W_c)_{ij}^2 + \gamma\, \mathrm{tr}(W^T L W + W L W^T)
 # \quad \Longrightarrow \quad W + \gamma (L W + W L) = W_c.
 # $$
 #

@@ -24,11 +24,12 @@
 # This lesson needs the `pgmpy` extra. Here is a small Bayesian network, as you would write it there.
 
 # %%
-import chmrf_pgm as pgm
 import numpy as np
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
+
+import chmrf_pgm as pgm
 
 
 def cpd(child: str, chance: list[float], *parents: str) -> TabularCPD:

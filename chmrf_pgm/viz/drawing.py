@@ -19,7 +19,7 @@ from chmrf_pgm.viz.sketch import Sketch
 
 View = Literal["auto", "full", "layers", "plates"]
 
-# Limits as (variables, edges between a variable and a factor that joins it to others).
+# Limits as (variables, edges). The edges of unary factors and those of the others are counted apart.
 LEGIBLE_IN_FULL = (64, 240)
 MOST_IN_FULL = (300, 1200)
 NAMED_IN_LAYERS = (24, 130)
@@ -83,4 +83,7 @@ def fits(graph: FactorGraph, limits: tuple[int, int]) -> bool:
     variables, edges = limits
     if graph._size > variables:
         return False
-    return sum(t.scopes.size for _, t in groups_of(graph) if t.scopes.size > len(t)) <= edges
+    groups = [terms for _, terms in groups_of(graph)]
+    joining = sum(terms.scopes.size for terms in groups if terms.scopes.size > len(terms))
+    unary = sum(min(len(terms), graph._size) for terms in groups if terms.scopes.size == len(terms))
+    return max(joining, unary) <= edges

@@ -19,6 +19,8 @@ def on_page_content(content: str, *, page: Any, **_: Any) -> str:
         # The converter passes a command that it does not know through as text.
         if "\\" in mathml:
             log.warning("%s: cannot typeset %s", page.file.src_uri, latex)
+        # Browsers would set log Z as logZ.
+        mathml = re.sub(r"(<mi>(?:log|ln|exp|tanh)</mi>)(?=<mi>)", r'\1<mspace width="0.17em"/>', mathml)
         return f'<{tag} class="arithmatex">{mathml}</{tag}>'
 
     content = FORMULA.sub(as_mathml, content)

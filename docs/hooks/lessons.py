@@ -52,7 +52,8 @@ def executed(script: Path) -> Any:
 
 def as_markdown(notebook: Any, stem: str) -> tuple[str, dict[str, bytes]]:
     """The page, and its pictures by file name."""
-    parts, pictures = [], {}
+    parts = []
+    pictures: dict[str, bytes] = {}
     for cell in notebook.cells:
         parts.append(cell.source if cell.cell_type == "markdown" else f"```python\n{cell.source}\n```")
         for output in cell.get("outputs", ()):

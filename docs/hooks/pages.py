@@ -31,8 +31,8 @@ PICTURES = (".png", ".svg", ".gif", ".jpg")
 
 def on_files(files: Files, *, config: Any) -> Files:
     site = Site(files, config)
-    for origin, uri in READMES.items():
-        site.add_page(ROOT / origin, uri, (ROOT / origin).read_text(encoding="utf-8"))
+    for readme, uri in READMES.items():
+        site.add_page(ROOT / readme, uri, (ROOT / readme).read_text(encoding="utf-8"))
     scripts = sorted(ROOT.glob("tutorials/[0-9]*.py"))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         for script, notebook in zip(scripts, pool.map(executed, scripts), strict=True):
@@ -40,7 +40,7 @@ def on_files(files: Files, *, config: Any) -> Files:
     config.nav = _expanded(config.nav, sorted(file.src_uri for file in files.documentation_pages()))
 
     for origin, uri in list(site.uri_of.items()):
-        page = files.get_file_from_path(uri)
+        page = files.src_uris[uri]
         if page.is_documentation_page():
             page.content_string = site.relinked(
                 re.sub("<!-- api -->", lambda _: _api(), page.content_string), origin, uri

@@ -99,6 +99,13 @@ def test_plates_merge_many_blocks_and_names():
     assert_no_labels_overlap(figure)
 
 
+def test_one_variable_with_very_many_factors_falls_back_to_plates():
+    graph = pgm.FactorGraph()
+    x = graph.variables("x")
+    graph.add(*(pgm.Unary(x, [0, 1], name=f"reading {number}") for number in range(300)))
+    assert "Unary\n× 300" in texts(graph.draw())
+
+
 def test_small_chmrf_has_its_labels_in_a_row_above_its_links():
     figure = coupled(5).draw()
     height = {text.get_text(): text.get_position()[1] for text in figure.axes[0].texts}

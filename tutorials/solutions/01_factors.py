@@ -2,8 +2,9 @@
 # # Solutions to lesson 1
 
 # %%
-import chmrf_pgm as pgm
 import numpy as np
+
+import chmrf_pgm as pgm
 
 
 def garden(shift: float = 0.0) -> pgm.FactorGraph:

@@ -4,10 +4,11 @@
 # **1.** Addition distributes over max just as multiplication does over a sum. This is Viterbi's algorithm.
 
 # %%
-import chmrf_pgm as pgm
 import networkx as nx
 import numpy as np
 from scipy.special import logsumexp
+
+import chmrf_pgm as pgm
 
 rng = np.random.default_rng(0)
 tables = rng.normal(size=(5, 3, 3))

@@ -7,8 +7,9 @@
 import itertools
 import math
 
-import chmrf_pgm as pgm
 import numpy as np
+
+import chmrf_pgm as pgm
 
 
 @pgm.factor

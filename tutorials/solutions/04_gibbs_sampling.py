@@ -4,8 +4,9 @@
 # %%
 import warnings
 
-import chmrf_pgm as pgm
 import numpy as np
+
+import chmrf_pgm as pgm
 
 strong = pgm.FactorGraph()
 x = strong.variables("x", 100, states=2)
@@ -14,15 +15,15 @@ strong.add(pgm.Unary(x, bias - bias.mean(axis=0)), pgm.Potts(x, pgm.grid_edges(1
 truth = pgm.infer(strong, pgm.JunctionTree()).marginals["x"]
 
 # %% [markdown]
-# **1.** The score settles within a few dozen sweeps. Burn-in removes the memory of a bad start within an
-# island, but not the choice of island.
+# **1.** The border costs 16 points, and wanders for tens or hundreds of sweeps before it leaves the grid.
+# Burn-in removes the memory of a bad start, but not the choice of island.
 
 # %%
-checkerboard = {"x": np.indices((10, 10)).sum(axis=0).ravel() % 2}
-scores = pgm.infer(strong, pgm.Gibbs(sweeps=190, burn_in=0), start=checkerboard).trace["score"]
-level = np.median(scores[-50:])
-assert np.argmax(scores > level - 5) < 100
-burnt_in = pgm.infer(strong, pgm.Gibbs(burn_in=500), start=checkerboard)
+halves = {"x": (np.arange(100) % 10 >= 5).astype(int)}
+trace = pgm.infer(strong, pgm.Gibbs(sweeps=1000, burn_in=0), start=halves).trace
+settled = trace["sweep"][np.argmax(trace["score"] > 288 - 5)]  # 288 is the score when all 180 edges agree
+assert trace["score"].max() > 283 and 10 <= settled < 1000
+burnt_in = pgm.infer(strong, pgm.Gibbs(burn_in=1000), start=halves)
 assert np.abs(burnt_in.marginals["x"] - truth).mean() > 0.4
 
 # %% [markdown]

@@ -4,8 +4,9 @@
 # **1.** $P$ is then a product itself, so the divergence can reach zero.
 
 # %%
-import chmrf_pgm as pgm
 import numpy as np
+
+import chmrf_pgm as pgm
 
 graph = pgm.FactorGraph()
 x = graph.variables("x", 36)

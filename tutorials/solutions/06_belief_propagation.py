@@ -2,8 +2,9 @@
 # # Solutions to lesson 6
 
 # %%
-import chmrf_pgm as pgm
 import numpy as np
+
+import chmrf_pgm as pgm
 
 
 def overconfidence(size: int, edges: list[list[int]], weight: float) -> float:

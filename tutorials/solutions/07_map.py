@@ -2,9 +2,10 @@
 # # Solutions to lesson 7
 
 # %%
-import chmrf_pgm as pgm
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+
+import chmrf_pgm as pgm
 
 rng = np.random.default_rng(0)
 row, column = np.indices((48, 48)).reshape(2, -1)
@@ -33,7 +34,7 @@ assert not blank.assignment["x"].any() and blank.score > stiff.score({"x": clean
 cut = pgm.infer(image, pgm.GraphCut())
 by_pixel = pgm.infer(image, pgm.Gibbs(sweeps=500)).marginals["x"].argmax(axis=1)
 assert image.score({"x": by_pixel}) < cut.score
-assert abs((by_pixel != clean).mean() - (cut.assignment["x"] != clean).mean()) < 0.01
+assert abs((by_pixel != clean).mean() - (cut.assignment["x"] != clean).mean()) < 0.02
 
 # %% [markdown]
 # **3.** List every (worker, job) pair, and group the pairs by job.

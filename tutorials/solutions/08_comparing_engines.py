@@ -8,8 +8,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import chmrf_pgm as pgm
 import numpy as np
+
+import chmrf_pgm as pgm
 
 
 @dataclass

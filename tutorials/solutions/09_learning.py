@@ -2,8 +2,9 @@
 # # Solutions to lesson 9
 
 # %%
-import chmrf_pgm as pgm
 import numpy as np
+
+import chmrf_pgm as pgm
 from chmrf_pgm.models.paper import affinity, propagate
 
 

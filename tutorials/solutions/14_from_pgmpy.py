@@ -5,8 +5,9 @@
 # the error says so. A square table would fit either way, so check one entry with `graph.score`.
 
 # %%
-import chmrf_pgm as pgm
 import numpy as np
+
+import chmrf_pgm as pgm
 
 values = np.array([[0.9, 0.5, 0.2], [0.1, 0.5, 0.8]])
 graph = pgm.FactorGraph()
