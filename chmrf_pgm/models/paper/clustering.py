@@ -17,7 +17,7 @@ from chmrf_pgm.models.paper.model import Model
 from chmrf_pgm.models.paper.neighbourhoods import Ingredients, Knobs, multiplier_of, neighbourhood
 from chmrf_pgm.models.paper.options import PaperOptions
 
-SETTLED = 0.005  # the share of faces that may still change label
+SETTLED = 0.001  # the share of faces that may still change label
 RETUNE_AT = 2  # the iteration whose M step moves gamma and epsilon too
 
 
