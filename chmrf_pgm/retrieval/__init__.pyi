@@ -1,4 +1,6 @@
 from .dph import DPH
 from .dsh import DSH
+from .hits import Hit
+from .index import CharacterIndex
 
-__all__ = ["DPH", "DSH"]
+__all__ = ["DPH", "DSH", "CharacterIndex", "Hit"]

@@ -1,0 +1,87 @@
+"""Changes to a stored index. They take turns under a lock, and each replaces the one file whole."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from chmrf_pgm.retrieval.catalogue import INDEX_FILE, Catalogue, Part, load_catalogue, save_catalogue
+from chmrf_pgm.retrieval.episodes import read_result
+from chmrf_pgm.retrieval.quantiser import TrainedQuantiser
+from chmrf_pgm.support.errors import InputError
+from chmrf_pgm.support.extras import require
+from chmrf_pgm.support.progress import progress_bar
+
+
+@contextmanager
+def locked(index: Path) -> Iterator[None]:
+    """Wait for other writers. The system frees the lock of one that dies, and readers need none."""
+    if index.exists() and not index.is_dir():
+        raise InputError(f"{index} is a file, but an index is a folder. Choose another name.")
+    lock = require("filelock", "search").FileLock(index / ".lock")
+    index.mkdir(parents=True, exist_ok=True)
+    with lock:
+        for abandoned in list(index.glob(f".partial-*/{INDEX_FILE}")):
+            shutil.rmtree(abandoned.parent, ignore_errors=True)
+        yield
+
+
+def add_results(
+    index: Path, folders: list[Path], model: Any, embedder: str | None, progress: bool | None
+) -> tuple[Catalogue, list[str]]:
+    """The index with these result folders in it, and what became of each. One refusal leaves it as it was."""
+    if not folders:
+        raise InputError("There is nothing to add. Give at least one result folder.")
+    for folder in folders:
+        if not all((folder / name).is_file() for name in ("result.json", "faces.csv")):
+            problem = "lacks result.json or faces.csv" if folder.is_dir() else "is not a folder"
+            raise InputError(f"{folder} {problem}. Give a folder that chmrf video or chmrf fit wrote.")
+    require("faiss", "search")
+    trained = None if model is None else TrainedQuantiser.of(model)
+
+    with locked(index), progress_bar("Indexing", len(folders), progress) as report:
+        catalogue = load_catalogue(index) if (index / INDEX_FILE).exists() else None
+        if catalogue and trained and trained != catalogue.model:
+            maker = "another model" if catalogue.model else "the built-in quantiser"
+            raise InputError(
+                f"The codes of {index} were made by {maker}, and cannot be compared with this model's. "
+                "Leave out the model, or start a new index."
+            )
+        parts, outcomes = catalogue.parts() if catalogue else [], []
+        for done, folder in enumerate(folders, 1):
+            reading = read_result(folder, index, embedder)
+            catalogue = catalogue or Catalogue(reading.features, trained)
+            if reading.features != catalogue.features:
+                raise InputError(
+                    f"{folder} has {reading.features}, but {index} is for {catalogue.features}. Faces from "
+                    "different embedders cannot be compared. Run the video with the same features and "
+                    "weights, or start another index."
+                )
+            if catalogue.quantiser.dimensions != reading.features.dimensions:
+                raise InputError(
+                    f"The model takes features of length {catalogue.quantiser.dimensions}, but {folder} has "
+                    f"{reading.features}. Train it on those."
+                )
+            part = Part(reading.episode, reading.entries, catalogue.quantiser.encode(reading.means))
+            outcomes.append(_put(parts, part))
+            report(done)
+        assert catalogue is not None
+        if set(outcomes) != {"unchanged"}:
+            catalogue = catalogue.with_parts(parts)
+            save_catalogue(catalogue, index)
+        return catalogue, outcomes
+
+
+def _put(parts: list[Part], part: Part) -> str:
+    """Put ``part`` in the place of any that are of the same video, or else at the end."""
+    older = [place for place, other in enumerate(parts) if other.episode.is_same_video(part.episode)]
+    if not older:
+        parts.append(part)
+        return "added"
+    if [parts[place] for place in older] == [part]:
+        return "unchanged"
+    parts[older[0]] = part
+    for place in reversed(older[1:]):
+        del parts[place]
+    return "replaced"
