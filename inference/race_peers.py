@@ -97,7 +97,7 @@ def race(row: Row, peers_python: str) -> dict[str, str]:
         "model": "dense 831" if row.model == "dense" else f"{row.model}x{row.model}",
         "peer": PEER_OF[row.work],
         "theirs": f"{theirs[row.figure][0] * row.scale:.4g} {row.unit}",
-        "ours": f"{ours[row.figure][0] * row.scale:.3g} {row.unit}",
+        "ours": f"{ours[row.figure][0] * row.scale:.4g} {row.unit}",
         "ratio": f"{ratio:.1f}x",
         "in processor time": "".join(f"{value:.1f}x" for value in in_processor_time),
         "difference": f"{apart:.1e}",
