@@ -28,11 +28,10 @@ bit = graph.variables("bit", BITS, states=2)
 graph.add(pgm.Unary(bit, np.log([[1 - FLIP, FLIP], [FLIP, 1 - FLIP]])[received]))
 graph.add(parity(*(bit[column] for column in checks.T)))
 
-print(f"The channel flipped {(received != sent).sum()} of {BITS} bits.")
-for result in pgm.steps(graph, pgm.BeliefPropagation(damping=0, iterations=30), task="marginals"):
-    decoded = result.marginals["bit"].argmax(axis=1)
-    unmet = (decoded[checks].sum(axis=1) % 2).sum()
-    print(f"Iteration {result.steps}: {unmet} checks unmet, {(decoded != sent).sum()} bits wrong.")
-    if not unmet:
-        break
+result = pgm.infer(graph, pgm.BeliefPropagation(damping=0, iterations=20))
+decoded = result.marginals["bit"].argmax(axis=1)
+
+for name, word in (("Received", received), ("Decoded", decoded)):
+    unmet = (word[checks].sum(axis=1) % 2).sum()
+    print(f"{name}: {(word != sent).sum()} of {BITS} bits wrong, {unmet} of {len(checks)} checks unmet.")
 assert (received != sent).any() and (decoded == sent).all()
