@@ -103,7 +103,8 @@ def photos(work: Path) -> Table:
                 found = [(hit.video, hit.track) in own for hit in hits]
                 outcome = {"refused": not hits, "first": any(found[:1]), "all first": sum(found) == len(own)}
                 trials.append({"who": who, "detector": detector, "cut": cut, "queries": 1} | outcome)
-    return pd.DataFrame(trials).groupby(["who", "detector", "cut"]).sum().reset_index().to_dict("records")
+    counts = pd.DataFrame(trials).groupby(["who", "detector", "cut"]).sum().reset_index()
+    return counts.to_dict("records")
 
 
 def write_result(folder: Path, feature: np.ndarray, track: np.ndarray) -> Path:

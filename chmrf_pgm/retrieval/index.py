@@ -152,9 +152,9 @@ class CharacterIndex:
         from chmrf_pgm.sets.inputs import as_rows
 
         catalogue = self._searchable(top)
-        rows: Any = features
-        is_vector = np.iterable(rows) and not any(map(np.iterable, rows[:1]))
-        faces = as_rows([rows] if is_vector else rows, "features", catalogue.features.dimensions)
+        is_vector = np.iterable(features) and not any(map(np.iterable, features))
+        rows: Any = [features] if is_vector and np.ndim(features) == 1 else features
+        faces = as_rows(rows, "features", catalogue.features.dimensions)
         code = catalogue.quantiser.encode(faces.mean(axis=0, keepdims=True))
         return self._search(code, faces[:: -(-len(faces) // MOST_QUERY_FACES)] if rerank else None, top)
 

@@ -22,6 +22,8 @@ from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.tracks.tables import write_table
 from chmrf_pgm.video import extract
 from chmrf_pgm.video.appearance import Appearance
+from chmrf_pgm.video.photos import describe_photo
+from chmrf_pgm.video.viola_jones import ViolaJones
 
 ZOE = {("one.npz", 0), ("one.npz", 2), ("two.npz", 1)}
 RISKY_NAME = '=<img src=x onerror="alert(1)">\x1b[2J'
@@ -216,6 +218,13 @@ def test_a_photo_needs_one_face_or_a_choice(filmed, tmp_path):
             index.search_photo(pair, face=face)
     bright, dark = (index.search_photo(pair, face=face)[0].distance for face in (1, 2))
     assert bright < dark
+
+
+def test_a_tilted_crop_that_the_scan_misses_gets_a_second_look(filmed, tmp_path):
+    tilted = cv2.warpAffine(clips.PORTRAIT, cv2.getRotationMatrix2D((263, 226), 30, 1), (512, 600))
+    crop = cv2.resize(tilted[115:337, 172:354], None, fx=0.5, fy=0.5)
+    assert not len(describe_photo(crop, ViolaJones(), Appearance()).box)
+    assert CharacterIndex(filmed / "index").search_photo(photo(tmp_path, crop))[0].video == "plain.avi"
 
 
 def test_a_photo_is_refused_by_an_index_of_another_embedder(filmed, tmp_path, monkeypatch):
