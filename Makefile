@@ -12,7 +12,7 @@ test: lint
 
 # Building the manual also runs every lesson.
 docs: .venv/.dev
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -15,9 +15,9 @@ from scipy.spatial.distance import cdist, squareform
 from scipy.special import expit
 
 import chmrf_pgm as pgm
+from chmrf_pgm import PaperOptions
 from chmrf_pgm.factors.gaussian import log_densities
 from chmrf_pgm.models.links import add_links, find_candidates, tracks_of
-from chmrf_pgm.models.paper import PaperOptions
 from chmrf_pgm.models.paper.gaussians import fit_gaussians, k_means_labels, principal_components
 from chmrf_pgm.models.paper.neighbourhoods import initial_constraints
 from chmrf_pgm.models.paper.similarity import link_gains

@@ -18,7 +18,7 @@ import numpy as np
 from baselines import BASELINES, Baseline, basic_tracks
 
 import chmrf_pgm as pgm
-from chmrf_pgm.models.paper import PaperOptions
+from chmrf_pgm import PaperOptions
 
 TRACKS = Path(__file__).resolve().parents[2] / "shared" / "data" / "tracks"
 FAMILIES = (

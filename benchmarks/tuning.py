@@ -10,7 +10,7 @@ import time
 import warnings
 
 import chmrf_pgm as pgm
-from chmrf_pgm.models.paper import PaperOptions
+from chmrf_pgm import PaperOptions
 
 SCENES = {
     "64 tracklets": {"people": 5, "tracklets": 64},

@@ -56,7 +56,7 @@ class Factor(FactorGroup):
         self._check_signature()
 
     def score(self, *states: Any, **settings: Any) -> Any:
-        """The log score of one state for each variable, in plain Python or ``jax.numpy``. ``-inf`` forbids."""
+        """The log score of these states, in plain Python or ``jax.numpy``. ``-inf`` forbids."""
         raise InputError(f"'{self.name}' needs a method score(self, *states) that returns a log score.")
 
     def parts(self) -> Iterable[FactorGroup] | None:
@@ -77,8 +77,9 @@ class Factor(FactorGroup):
             signature.bind(*self.scope, **keywords)
         except TypeError as error:
             raise InputError(
-                f"'{self.name}' takes {signature}, but was given {len(self.scope)} variable(s) and the keywords "
-                f"{list(keywords)}: {error}. Pass one selection for each state, as in f(x[0], x[1]) or f(*x)."
+                f"'{self.name}' takes {signature}, but was given {len(self.scope)} variable(s) and "
+                f"the keywords {list(keywords)}: {error}. Pass one selection for each state, as in "
+                "f(x[0], x[1]) or f(*x)."
             ) from None
 
     def _function(self, values: Values) -> ScalarFunction:

@@ -54,8 +54,9 @@ class Gaussian(FactorGroup):
         square = (dimensions, dimensions)
         if means.shape != (states, dimensions) or covariance.shape not in ((), square, (states, *square)):
             raise InputError(
-                f"{self.name} needs means of shape {(states, dimensions)}, and a covariance that is a number or "
-                f"has shape {square} or {(states, *square)}. It has {means.shape} and {covariance.shape}."
+                f"{self.name} needs means of shape {(states, dimensions)}, and a covariance that is "
+                f"a number or has shape {square} or {(states, *square)}. It has {means.shape} and "
+                f"{covariance.shape}."
             )
         try:
             densities = log_densities(self._features, means, covariance)

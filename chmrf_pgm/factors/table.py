@@ -47,4 +47,5 @@ class Table(FactorGroup):
         needed = f"{self._shape}" if len(self) == 1 else f"{expected}, or {self._shape} for all alike"
         transposed = sorted(found) in (sorted(expected), sorted(self._shape))
         advice = "It looks transposed: try scores.T, or reorder the" if transposed else "Axes follow the"
-        return f"{self.name} on {list(self.scope)} needs scores of shape {needed}, not {found}. {advice} variables."
+        where = f"{self.name} on {list(self.scope)}"
+        return f"{where} needs scores of shape {needed}, not {found}. {advice} variables."

@@ -60,9 +60,12 @@ class ScalarFunction:
         shape = state_counts.max(axis=0).tolist()
         grid = all_assignments(shape)
         # Only joint states that some member really has are asked for; the padding stays zero.
-        limits = np.unique(state_counts, axis=0) if self.data is None else state_counts
-        exists = (grid < limits[:, None]).all(axis=2)
-        exists = exists.any(axis=0, keepdims=True) if self.data is None else exists
+        if self.data is not None:
+            exists = np.asarray((grid < state_counts[:, None]).all(axis=2))
+        elif (state_counts == shape).all(axis=1).any():
+            exists = np.ones((1, len(grid)), dtype=bool)
+        else:
+            exists = np.any((grid < np.unique(state_counts, axis=0)[:, None]).all(axis=2), axis=0)[None]
         members, cells = np.nonzero(exists)
         scores = self.scores(members, grid[cells], concrete)
         place = np.cumsum(exists).reshape(exists.shape) - 1

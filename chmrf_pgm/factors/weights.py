@@ -10,7 +10,7 @@ from chmrf_pgm.support.errors import InputError
 
 
 def kept(owner: str, weights: Any) -> Any:
-    """A formula as it is, or a copy of an array, so that later changes to the user's array do not reach us."""
+    """A formula as it is, or a copy of an array, which the user's later changes cannot reach."""
     if isinstance(weights, Formula):
         return weights
     try:

@@ -54,7 +54,7 @@ def _block_states(block: Block, given: Any) -> np.ndarray:
     if len(wrong := np.flatnonzero((states < lowest) | (states >= block.states))):
         index = wrong[0]
         raise InputError(
-            f"{block.name}[{index}] has states 0 to {block.states[index] - 1}, so it cannot be {states[index]}."
+            f"{block.name}[{index}] has states 0 to {block.states[index] - 1}, not {states[index]}."
         )
     return states
 

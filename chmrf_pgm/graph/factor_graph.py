@@ -224,15 +224,15 @@ class FactorGraph:
         if not isinstance(factor, FactorGroup):
             raise InputError(
                 f"graph.add takes factors, but got a {type(factor).__name__}. Put scores in pgm.Unary or "
-                "pgm.Table, unpack a list with *, and call a @pgm.factor function on variables: f(x[0], x[1])."
+                "pgm.Table, unpack a list with *, and call a @pgm.factor on variables: f(x[0], x[1])."
             )
         if not hasattr(factor, "_params"):
             raise InputError(f"{type(factor).__name__}.__init__ must call super().__init__(*variables).")
         for selection in factor.scope:
             if self._blocks.get(selection.name) is not selection.block:
                 raise InputError(
-                    f"'{factor.name}' uses {selection!r}, which belongs to another graph. Take variables from "
-                    f'this one, with graph.variables(...) or graph["{selection.name}"].'
+                    f"'{factor.name}' uses {selection!r}, which belongs to another graph. Take variables "
+                    f'from this one, with graph.variables(...) or graph["{selection.name}"].'
                 )
 
     def _new_params(self, factor: FactorGroup) -> dict[str, Param]:
@@ -241,8 +241,8 @@ class FactorGraph:
             known = self._params.get(param.name) or new.setdefault(param.name, param)
             if not np.array_equal(known.value, param.value) or known.bounds != param.bounds:
                 raise InputError(
-                    f"Two parameters are named '{param.name}', with different values or bounds. Use one Param "
-                    "in both places, or give each its own name."
+                    f"Two parameters are named '{param.name}', with different values or bounds. Use one "
+                    "Param in both places, or give each its own name."
                 )
         return new
 

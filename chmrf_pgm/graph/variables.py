@@ -12,7 +12,7 @@ from chmrf_pgm.support.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Variables that share a name. The graph numbers all its variables, and this block's begin at ``first``."""
+    """Variables that share a name. Their numbers in the whole graph begin at ``first``."""
 
     name: str
     first: int

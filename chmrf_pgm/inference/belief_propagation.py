@@ -156,6 +156,8 @@ class _Answer:
         best = max(found, key=problem.score) if len(found) > 1 else found[0]
         if not problem.is_hard or problem.score(best) > -np.inf:
             return best
+        if problem.task in ("marginals", "log_z"):  # the search may be long, and nobody asked for it
+            return None
 
         from chmrf_pgm.inference.feasibility import feasible
 

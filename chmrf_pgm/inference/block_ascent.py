@@ -24,8 +24,8 @@ class BlockAscent(Engine):
 
     Args:
         engines: The engine for each block, by name, as in ``{"y": pgm.GroupMoves(), "link":
-            pgm.Hungarian()}``. A tuple of names is solved together. Any other block, and one given ``None``, gets `Hungarian`,
-            `GroupMoves` or `ICM`, whichever takes it first.
+            pgm.Hungarian()}``. A tuple of names is solved together. Any other block, and one given ``None``,
+            gets `Hungarian`, `GroupMoves` or `ICM`, whichever takes it first.
         rounds: The most passes over the blocks.
     """
 

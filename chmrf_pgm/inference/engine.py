@@ -67,7 +67,7 @@ class Engine(ABC):
     tasks: ClassVar[tuple[str, ...]] = ("marginals", "map", "log_z")
 
     def check(self, problem: Problem) -> None:  # noqa: B027 (most engines take every graph)
-        """Raise `Refusal`, with the reason and an engine that would do, if this one cannot take the problem."""
+        """Raise `Refusal`, with the reason and an engine that would do, if this one cannot take it."""
 
     @abstractmethod
     def run(self, problem: Problem) -> Iterator[Estimate]:

@@ -1,4 +1,4 @@
-"""Exact inference by visiting every assignment: the definition, against which all other engines are tested."""
+"""Exact inference by visiting every assignment: the definition, and the other engines' test oracle."""
 
 import math
 from collections.abc import Iterator

@@ -101,7 +101,7 @@ def hierarchy(chain: Chain) -> list[Groups]:
 
 
 def label_edges(graph: Adjacency, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that now gain or lose by agreeing, and how much: Potts terms, and gated ones that are open."""
+    """The pairs that now gain or lose by agreeing, and how much: Potts terms, then open gated ones."""
     potts, gated = graph.potts, graph.gated
     own = np.repeat(np.arange(len(state)), np.diff(potts.start))
     once, is_open = own < potts.other, state[gated.terms[:, 0]] == gated.terms[:, 3]
@@ -110,7 +110,7 @@ def label_edges(graph: Adjacency, state: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _cheapest_merges(graph: Adjacency, state: np.ndarray, labels: Groups) -> list[tuple[int, int]]:
-    """The few pairs (group of one label, another label) whose merging loses least, by unary and Potts terms."""
+    """The few merges (a label's group, another label) that lose least, by unary and Potts terms."""
     first = labels.members[labels.start[:-1]]
     count, used = len(first), state[first]
     edges, weights = label_edges(graph, state)

@@ -20,8 +20,8 @@ from chmrf_pgm.support.checks import check_count, check_number
 from chmrf_pgm.support.kernels import inner_kernel, kernel
 
 HARD_NOTE = (
-    "MeanField is poor under hard constraints: it must give up every state that could clash, so its marginals "
-    "may be far off. Use JunctionTree, BeliefPropagation or Gibbs."
+    "MeanField is poor under hard constraints: it must give up every state that could clash, so its "
+    "marginals may be far off. Use JunctionTree, BeliefPropagation or Gibbs."
 )
 
 

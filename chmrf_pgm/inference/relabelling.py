@@ -42,7 +42,7 @@ def make_room(variables: int, labels: int) -> Room:
 def relabel(
     graph: Adjacency, at: Position, members: np.ndarray, label: int, log: Log, scratch: np.ndarray
 ) -> tuple[float, int]:
-    """Give all members one label, and let their gates respond. Returns the gain, and the constraints broken."""
+    """Give all members one label, and let their gates respond. Returns the gain and constraints broken."""
     gain, broken = 0.0, 0
     for v in members:
         log.append((v, at.state[v]))
@@ -66,7 +66,8 @@ def relabel(
 
 
 @kernel
-def undo(graph: Adjacency, at: Position, log: Log, keep: int) -> None:
+def undo(graph: Adjacency, at: Position, log: Log, keep: int | np.int64) -> None:
+    """Callers pass an ``np.int64``, since numba would compile a copy for each literal."""
     while len(log) > keep:
         v, state = log.pop()
         assign(graph, at, v, state)
@@ -114,7 +115,7 @@ def rank_labels(
 
 @kernel
 def _worst_clash(graph: Adjacency, at: Position, groups: Groups, log: Log, moved: np.ndarray) -> int:
-    """The unmoved group that shares a label with a moved variable, and repels it most; -1 if there is none."""
+    """The unmoved group that shares a label with a moved variable, and repels it most; or -1."""
     potts, worst, strongest = graph.potts, -1, 0.0
     for v, _ in log:
         for entry in range(potts.start[v], potts.start[v + 1]):
@@ -134,8 +135,8 @@ def move_and_evict(
 ) -> float:
     """Move a group, then the group it now clashes with most, and so on, at most ``longest`` in all.
 
-    With two labels, this swaps them along the repulsive edges: a Kempe chain. The best beginning of the chain is
-    left made, and its gain is returned, which may be negative.
+    With two labels, this swaps them along the repulsive edges: a Kempe chain. The best beginning of the chain
+    is left made, and its gain is returned, which may be negative.
     """
     gain, broken, best_gain, best_length = 0.0, 0, -np.inf, 0
     chain = [0 for _ in range(0)]

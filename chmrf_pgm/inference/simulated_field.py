@@ -1,4 +1,4 @@
-"""The simulated field algorithm of Celeux, Forbes and Peyrard, the inference step of the paper's Algorithm 2."""
+"""The simulated field of Celeux, Forbes and Peyrard: the inference step of the paper's Algorithm 2."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -73,7 +73,9 @@ def _rivals(graph: Adjacency, at: Position, groups: Groups, group: int, room: Ro
 def _try_moves(
     graph: Adjacency, at: Position, groups: Groups, longest: np.ndarray, room: Room
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each group tries its best other label, and the label that attracts it most, evicting whoever is in the way."""
+    """Each group tries its best other label, and the label that attracts it most, evicting whoever is in the
+    way.
+    """
     log = [(0, 0) for _ in range(0)]
     moves, changed, gains = [0 for _ in range(0)], [0 for _ in range(0)], [0.0 for _ in range(0)]
     for group in groups.fresh:

@@ -42,12 +42,14 @@ class CHMRF:
     Args:
         n_people: An upper bound on the number of people. By default the model chooses the number.
         method: ``"joint"``, one score that no step lowers, or ``"paper"``, the paper's Algorithms 1 to 3.
-        engine: The engine for the labels, or its name. By default `GroupMoves` in ``joint`` and `SimulatedField`
-            in ``paper``.
-        factors: Functions ``extend(graph, tracklets)`` that add factors of your own to every graph that is built.
-            ``graph["y"]`` and ``graph["link"]`` have one variable for each tracklet.
-        set_metric: How two tracks are compared: a name in `chmrf_pgm.sets.METRICS`, or a function of two arrays.
-        metric_learning: What is learned from the video's own tracks: ``"whitening"``, ``"itml"`` or ``"none"``.
+        engine: The engine for the labels, or its name. By default `GroupMoves` in ``joint`` and
+            `SimulatedField` in ``paper``.
+        factors: Functions ``extend(graph, tracklets)`` that add factors of your own to every graph that is
+            built. ``graph["y"]`` and ``graph["link"]`` have one variable for each tracklet.
+        set_metric: How two tracks are compared: a name in `chmrf_pgm.sets.METRICS`, or a function of two
+            arrays.
+        metric_learning: What is learned from the video's own tracks: ``"whitening"``, ``"itml"`` or
+            ``"none"``.
         weights: The balance of the factors.
         nobody: Whether false detections may be left as nobody, with the label -1.
         tune: Whether to learn beta from the first answer (Eq. 17), and solve again.

@@ -19,8 +19,8 @@ from chmrf_pgm.models.alternatives import Alternatives, alternatives
 from chmrf_pgm.models.solution import Solution
 from chmrf_pgm.tracks.tracklets import Tracklets
 
-# The fit's weights are set to decide well, and these shares of them to give odds. The Gaussians were fitted to
-# this very answer, so they are no evidence for it; links are weighted up to hold tracks together.
+# The fit's weights are set to decide well, and these shares of them to give odds. The Gaussians were fitted
+# to this very answer, so they are no evidence for it; links are weighted up to hold tracks together.
 TRUST = {"appearance": 0.0, "link": 0.4, "coupling": 0.4}
 TEMPERATURE = 0.6
 STEADY_FACES = 30
@@ -122,7 +122,7 @@ def _price_of_a_label(levels: list[Alternatives], chain: Chain) -> float:
 def _weigh(
     level: Alternatives, chain: Chain, size: np.ndarray, price: float, noise: float
 ) -> tuple[np.ndarray, ...]:
-    """The group, label and odds of each way for this level's groups to be wrong; and the odds of each move."""
+    """The group, label and odds of each way for a group to be wrong; and the odds of each move."""
     groups, own = level.groups, _labels_of(level.groups, chain)
     label_size = np.bincount(own, size, len(chain.scratch))
     hold, weight = _ties(groups, chain)
@@ -148,10 +148,11 @@ def _weigh(
 
 
 def _ties(groups: Groups, chain: Chain) -> tuple[np.ndarray, np.ndarray]:
-    """For each group: the net score that holds it to the rest of its label, and the weight of that evidence."""
+    """For each group: the net score that holds it to the rest of its label, and that evidence's weight."""
     graph, state = chain.adjacency, chain.position.state
     edges, weights = label_edges(graph, state)
-    # A link that would cross labels is dropped if that is cheaper than paying psi_p3. Links are the last edges.
+    # A link that would cross labels is dropped if that is cheaper than paying psi_p3. Links are the last
+    # edges.
     gate, _, _, open_state = graph.gated.terms[state[graph.gated.terms[:, 0]] == graph.gated.terms[:, 3]].T
     links = weights[len(weights) - len(gate) :]
     np.minimum(

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 class Fit:
     """Who is who, as found by `CHMRF.fit`.
 
-    Arrays have one entry for each tracklet, in the order of ``tracklets.ids``. To get one for each face, index them
-    by ``tracklets.index``. Probabilities are worked out when first asked for.
+    Arrays have one entry for each tracklet, in the order of ``tracklets.ids``. To get one for each face,
+    index them by ``tracklets.index``. Probabilities are worked out when first asked for.
 
     Attributes:
         tracklets: The input.
@@ -94,7 +94,9 @@ class Fit:
         return self._doubt.link
 
     def link_matrix(self) -> csr_array:
-        """The paper's O, sparse: 1 from each tracklet to its successor, or on the diagonal where a track ends."""
+        """The paper's O, sparse: 1 from each tracklet to its successor, or on the diagonal where a track
+        ends.
+        """
         own = np.arange(len(self.tracklets))
         columns = np.where(self.successors == END, own, self.successors)
         return csr_array((np.ones(len(own), dtype=np.int8), (own, columns)), shape=(len(own), len(own)))
@@ -108,8 +110,8 @@ class Fit:
             instead: The choice to compare with: a person, or for a link a tracklet's id or ``"end"``.
 
         Returns:
-            A row for each factor that differs: its name, the ``tracklets`` it joins, and its ``margin`` in favour
-            of the choice made. The margins add up to the whole score's. ``attrs`` has ``"chosen"`` and
+            A row for each factor that differs: its name, the ``tracklets`` it joins, and its ``margin`` in
+            favour of the choice made. The margins add up to the whole score's. ``attrs`` has ``"chosen"`` and
             ``"instead"``.
         """
         from chmrf_pgm.models.explanation import explain
@@ -122,8 +124,8 @@ class Fit:
         """The pairs of tracklets most worth asking a person about, best first.
 
         Returns:
-            The ids ``tracklet`` and ``other``, whether the fit has them as the ``same`` person, and the ``faces``
-            that an answer is expected to mend.
+            The ids ``tracklet`` and ``other``, whether the fit has them as the ``same`` person, and the
+            ``faces`` that an answer is expected to mend.
         """
         from chmrf_pgm.models.questions import rank_questions
 
@@ -138,7 +140,9 @@ class Fit:
         )
 
     def to_frame(self, *, doubt: bool = True) -> "pd.DataFrame":
-        """The table of ``faces.csv``: a row for each face, in the input's order. ``doubt`` adds the probabilities."""
+        """The table of ``faces.csv``: a row for each face, in the input's order. ``doubt`` adds the
+        probabilities.
+        """
         from chmrf_pgm.models.outputs import faces_table
 
         return faces_table(self, doubt)
@@ -160,7 +164,8 @@ class Fit:
     def __repr__(self) -> str:
         counts = self.diagnostics
         head = (
-            f"Fit of the CHMRF ({self._model.method}): {counts['tracklets']:,} tracklets, {counts['tracks']:,} tracks, "
+            f"Fit of the CHMRF ({self._model.method}): {counts['tracklets']:,} tracklets, "
+            f"{counts['tracks']:,} tracks, "
             f"{self.n_people:,} {'person' if self.n_people == 1 else 'people'}, score {self.score:.6g}"
         )
         return "\n".join([head, *(f"  note: {note}" for note in self.notes)])
@@ -202,7 +207,8 @@ class Fit:
         if given is not None and tracklets.most_in_frame > given and clashes:
             notes.append(
                 f"One frame has {tracklets.most_in_frame} faces, more than the {given} people given, so "
-                f"{clashes} pairs of tracklets that share a frame also share a person. Allow more people, or nobody."
+                f"{clashes} pairs of tracklets that share a frame also share a person. Allow more "
+                "people, or leave false detections as nobody."
             )
         elif clashes:
             notes.append(f"{clashes} pairs of tracklets that share a frame also share a person.")

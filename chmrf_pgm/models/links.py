@@ -137,7 +137,7 @@ def add_links(graph: FactorGraph, candidates: Candidates, similarity: Any, end_s
 
 
 def add_coupling(graph: FactorGraph, candidates: Candidates, penalty: Any) -> None:
-    """Add psi_p3 (Eq. 7): a link between tracklets with different labels in the block "y" costs ``penalty``."""
+    """Add psi_p3 (Eq. 7): a link between different labels of the block "y" costs ``penalty``."""
     if len(candidates):
         gates = graph["link"][candidates.source]
         graph.add(

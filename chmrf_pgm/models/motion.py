@@ -37,7 +37,7 @@ def tracklet_ends(tracklets: Tracklets) -> tuple[End, End]:
 
 
 def motion_error(beginning: End, ending: End, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Eq. 24 for each pair, as a mean error in box sizes, so that it does not depend on the picture's scale."""
+    """Eq. 24 for each pair, as a mean error in box sizes, so that the picture's scale does not matter."""
     forward, backward = _miss(ending, source, beginning, target), _miss(beginning, target, ending, source)
     sizes = np.sqrt([ending.point[source, 0, 2:].prod(axis=1), beginning.point[target, 0, 2:].prod(axis=1)])
     return (forward + backward) / sizes.sum(axis=0)

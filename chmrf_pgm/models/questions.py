@@ -14,7 +14,7 @@ REPEAT_DISCOUNT = 0.25
 def rank_questions(
     doubt: Doubt, people: np.ndarray, tracklets: Tracklets, knowledge: Knowledge, count: int
 ) -> pd.DataFrame:
-    """Each suspect group is shown by its longest tracklet, beside the surest one of the person in question."""
+    """Each suspect group is shown by its longest tracklet, beside the surest of the person in question."""
     suspects = [suspect for suspect in doubt.suspects if len(suspect.members)]
     worth = tracklets.lengths.astype(float)
     trust = doubt.person * np.sqrt(tracklets.lengths)

@@ -63,7 +63,7 @@ def forward(weights: Arrays, x: jax.Array, statistics: Arrays | None = None) -> 
 
     if x.ndim == 4:
         for name, size, stride in [("conv1", 4, 2), ("conv2", 3, 1), ("conv3", 3, 1)]:
-            kernel = weights[f"{name}.matrix"].reshape(size, size, x.shape[-1], -1)
+            kernel = jnp.reshape(weights[f"{name}.matrix"], (size, size, x.shape[-1], -1))
             x = jax.lax.conv_general_dilated(
                 x, kernel, (stride, stride), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
             )

@@ -96,7 +96,7 @@ def _resized(images: Samples, channels: int) -> np.ndarray:
     for row, image in enumerate(images):
         pixels = image[..., 0] if image.shape[2:] == (1,) else image
         picture = Image.fromarray(pixels.astype(np.uint8)).convert("L" if channels == 1 else "RGB")
-        resized[row] = np.reshape(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR), shape)
+        resized[row] = np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR)).reshape(shape)
     return resized
 
 

@@ -43,7 +43,7 @@ def test_fit_writes_one_row_for_each_input_row_in_order(chmrf, tmp_path, scene):
 
 
 @pytest.mark.parametrize(
-    ("fault", "message"), [("cut", "cut short"), ("nan", "line 4"), ("missing", "No such file")]
+    ("fault", "message"), [("cut", "cut short"), ("nan", "line 4"), ("missing", "does not exist")]
 )
 def test_bad_input_gets_one_line_and_leaves_earlier_outputs(chmrf, tmp_path, scene, fault, message):
     path = tmp_path / ("tracks.csv" if fault == "nan" else "tracks.npz")
@@ -64,5 +64,5 @@ def test_bad_input_gets_one_line_and_leaves_earlier_outputs(chmrf, tmp_path, sce
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, chmrf_pgm.cli.app; print([m for m in ('numpy', 'numba', 'jax', 'pandas') if m in sys.modules])"
+    code = "import sys, chmrf_pgm.cli.app; print([m for m in ('numpy', 'jax', 'rich') if m in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

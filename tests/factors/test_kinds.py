@@ -64,7 +64,13 @@ def test_gaussian_matches_scipy(shape):
 
 @pytest.mark.parametrize(
     ("bounds", "allowed"),
-    [({"at_most": 1}, {0, 1}), ({"at_least": 3}, {3, 4}), ({"exactly": 2}, {2}), ({"at_most": 9}, {0, 1, 2, 3, 4}), ({"at_least": 5}, set())],
+    [
+        ({"at_most": 1}, {0, 1}),
+        ({"at_least": 3}, {3, 4}),
+        ({"exactly": 2}, {2}),
+        ({"at_most": 9}, {0, 1, 2, 3, 4}),
+        ({"at_least": 5}, set()),
+    ],
 )
 def test_cardinality_bounds(bounds, allowed):
     graph, x = block(4, 3)
@@ -93,7 +99,9 @@ def test_each_member_reads_its_own_row_of_data():
     graph, x = block(401, 4)
     graph.add(pgm.factor(lambda a, b, *, data: data[a] * b + data[0])(x[:-1], x[1:], data=data))
     states = np.arange(401) * 7 % 4
-    assert graph.score({"x": states}) == pytest.approx(data[np.arange(400), states[:-1]] @ states[1:] + data[:, 0].sum())
+    assert graph.score({"x": states}) == pytest.approx(
+        data[np.arange(400), states[:-1]] @ states[1:] + data[:, 0].sum()
+    )
 
 
 def test_jax_functions_compute_in_double_precision_and_leave_the_global_setting():
@@ -112,7 +120,9 @@ def test_a_function_too_wide_to_tabulate_is_called_or_refused():
     graph, x = block(30, 2)
     graph.add(mostly_on(*x))
     assert pgm.infer(graph, pgm.ICM()).score == pytest.approx(9.0)
-    assert pgm.infer(graph, pgm.Gibbs(sweeps=20)).marginals["x"][:, 1] == pytest.approx(1 / (1 + math.exp(-0.3)))
+    assert pgm.infer(graph, pgm.Gibbs(sweeps=20)).marginals["x"][:, 1] == pytest.approx(
+        1 / (1 + math.exp(-0.3))
+    )
     with pytest.raises(pgm.Refusal, match=r"mostly_on.*Gibbs"):
         pgm.infer(graph, pgm.MeanField())
     narrowed = graph.condition(x=dict.fromkeys(range(28), 1))
@@ -136,7 +146,12 @@ def test_a_factor_class_runs_through_its_parts():
 
 @pytest.mark.parametrize(
     ("body", "message"),
-    [(lambda a: 1 / (a - 1), "ZeroDivisionError"), (lambda a: math.nan, "NaN"), (lambda a: None, "None"), (lambda a: math.inf, "inf")],
+    [
+        (lambda a: 1 / (a - 1), "ZeroDivisionError"),
+        (lambda a: math.nan, "NaN"),
+        (lambda a: None, "None"),
+        (lambda a: math.inf, "inf"),
+    ],
 )
 def test_a_faulty_function_is_named_and_leaves_the_graph_as_it_was(body, message):
     @pgm.factor

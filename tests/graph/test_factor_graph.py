@@ -15,7 +15,9 @@ def chain():
 def test_conditioning_keeps_names_shapes_and_scores(chain):
     given = chain.condition(x={1: 1})
     result = pgm.infer(given, pgm.Enumeration())
-    assert result.marginals["x"] == pytest.approx(np.array([[1, np.e**2, 0] / (1 + np.exp(2)), [0, 1, 0], [0.5, 0, 0.5]]))
+    assert result.marginals["x"] == pytest.approx(
+        np.array([[1, np.e**2, 0] / (1 + np.exp(2)), [0, 1, 0], [0.5, 0, 0.5]])
+    )
     assert given.score({"x": [1, 1, 0]}) == chain.score({"x": [1, 1, 0]}) == 2.0
     assert given.score({"x": [0, 0, 1]}) == -np.inf
     assert (given.evidence, chain.evidence) == ({"x": {1: 1}}, {})

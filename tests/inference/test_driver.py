@@ -49,7 +49,9 @@ def test_a_time_limit_ends_an_endless_engine(graph):
 
 def test_steps_by_hand_end_where_infer_does(graph):
     results = list(pgm.steps(graph, pgm.MeanField(), seed=4))
-    assert np.array_equal(results[-1].marginals["x"], pgm.infer(graph, pgm.MeanField(), seed=4).marginals["x"])
+    assert np.array_equal(
+        results[-1].marginals["x"], pgm.infer(graph, pgm.MeanField(), seed=4).marginals["x"]
+    )
     assert not np.array_equal(results[0].marginals["x"], results[-1].marginals["x"])
 
 

@@ -29,7 +29,9 @@ def easy():
 
 
 def test_the_graph_scores_equation_8_up_to_a_constant():
-    tracklets = pgm.simulate(people=2, shots=1, tracklets=4, faces=24, dimensions=3, seed=2).tracklets
+    tracklets = pgm.simulate(
+        people=2, shots=1, tracklets=4, faces=24, dimensions=3, difficulty=3, seed=2
+    ).tracklets
     evidence = gather_evidence(tracklets, "nearest", "whitening", np.random.default_rng(0), coupled=False)
     w, labels = pgm.Weights(beta=0.7, link=3.0, coupling=1.3, appearance=2.0), np.array([0, 1, 0, 1])
     graph, candidates = build_graph(evidence, w, labels, 2), evidence.candidates

@@ -20,7 +20,9 @@ def example():
     return graph, candidates
 
 
-@pytest.mark.parametrize(("labels", "successors", "score"), [([0] * 4, [3, 2, -1, -1], 2.3), ([0, 1, 0, 1], [2, -1, -1, -1], 2.1)])
+@pytest.mark.parametrize(
+    ("labels", "successors", "score"), [([0] * 4, [3, 2, -1, -1], 2.3), ([0, 1, 0, 1], [2, -1, -1, -1], 2.1)]
+)
 def test_the_worked_example(example, labels, successors, score):
     graph, candidates = example
     result = pgm.infer(graph.condition(y=labels), pgm.Hungarian())
@@ -29,7 +31,10 @@ def test_the_worked_example(example, labels, successors, score):
 
 
 def test_the_example_has_seven_feasible_link_matrices(example):
-    scores = [example[0].score({"y": [0] * 4, "link": [a, b, 0, 0]}) for a, b in itertools.product(range(3), repeat=2)]
+    scores = [
+        example[0].score({"y": [0] * 4, "link": [a, b, 0, 0]})
+        for a, b in itertools.product(range(3), repeat=2)
+    ]
     assert np.isfinite(scores).sum() == 7
 
 
@@ -48,7 +53,9 @@ def test_batches_and_the_sparse_solver_match_one_dense_assignment(monkeypatch, d
     add_links(graph, Candidates(size, source, target, gains, gains), gains)
     dense = np.zeros((size, size))
     dense[source, target] = gains.clip(0)
-    assert pgm.infer(graph, pgm.Hungarian()).score == pytest.approx(dense[linear_sum_assignment(-dense)].sum())
+    assert pgm.infer(graph, pgm.Hungarian()).score == pytest.approx(
+        dense[linear_sum_assignment(-dense)].sum()
+    )
 
 
 def test_candidates_follow_soon_in_the_same_shot_and_a_straight_path_has_no_error():

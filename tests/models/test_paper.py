@@ -9,7 +9,8 @@ from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
 import chmrf_pgm as pgm
-from chmrf_pgm.models.paper import PaperOptions, affinity, propagate, tuning
+from chmrf_pgm import PaperOptions
+from chmrf_pgm.models.paper import affinity, propagate, tuning
 from chmrf_pgm.models.paper import neighbourhoods as hoods
 from chmrf_pgm.models.paper.gaussians import principal_components
 from chmrf_pgm.models.paper.method import fit_paper

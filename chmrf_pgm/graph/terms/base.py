@@ -51,7 +51,7 @@ class Terms(ABC):
 
     @abstractmethod
     def given(self, fixed: np.ndarray, states: np.ndarray) -> list["Terms"]:
-        """The same scores as terms over the free variables alone. ``fixed`` is -1 where a variable is free."""
+        """The same scores as terms over the free variables alone, which have -1 in ``fixed``."""
 
     @abstractmethod
     def independent_statistics(self, beliefs: Beliefs, states: np.ndarray) -> np.ndarray:

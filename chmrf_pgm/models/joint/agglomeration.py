@@ -48,10 +48,11 @@ def agglomerate(
     tie_scores: np.ndarray,
     rng: np.random.Generator,
 ) -> Dendrogram:
-    """Merge groups by their mean evidence, plus the scores of the ``ties`` between them: links, overlaps and hints.
+    """Merge groups by their mean evidence, plus the scores of the ``ties`` between them: links, overlaps and
+    hints.
 
-    The evidence of any pair is a line in its centres' dot product, plus a residual that is known for listed pairs.
-    The line's mean over two groups needs only their mean centres, so nothing dense is formed.
+    The evidence of any pair is a line in its centres' dot product, plus a residual that is known for listed
+    pairs. The line's mean over two groups needs only their mean centres, so nothing dense is formed.
     """
     slope, intercept = resemblance.line
     pairs, centres, weight = resemblance.pairs, resemblance.centres, reliability

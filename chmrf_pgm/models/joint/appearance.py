@@ -16,7 +16,8 @@ FACES_PER_TRACK = 32
 TRIM = 8
 MOST_DIMENSIONS = 128
 MOST_FITTED_FACES = 20_000
-# Added to the within-track covariance, as a share of its mean variance, so that quiet directions do not dominate.
+# Added to the within-track covariance, as a share of its mean variance, so that quiet directions do not
+# dominate.
 RIDGE = 0.1
 
 

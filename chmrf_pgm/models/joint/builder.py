@@ -18,8 +18,10 @@ from chmrf_pgm.models.weights import LARGEST, Weights
 
 # One person can look quite unlike themselves, so unlikeness says only so much.
 MOST_AGAINST = -3.0
-# Where the number of people forced merges of seeming strangers, evidence is raised by this share of their deficit.
-# With none, the search would even out the sizes of the people; with all, one person would swallow the doubtful.
+# Where the number of people forced merges of seeming strangers, evidence is raised by this share of their
+# deficit.
+# With none, the search would even out the sizes of the people; with all, one person would swallow the
+# doubtful.
 FORGIVEN = 0.5
 # Without features labels are arbitrary, and must never outweigh a link.
 BLIND_OVERLAP_PENALTY = 1e-4
@@ -36,7 +38,7 @@ def build_graph(
     gaussians: bool = True,
     level: float = 0.0,
 ) -> FactorGraph:
-    """The Gaussians are fitted to ``labels``. With ``nobody_scores``, one more state means a false detection."""
+    """The Gaussians are fitted to ``labels``. ``nobody_scores`` adds a state for false detections."""
     weight = {name: _weight(name, value) for name, value in asdict(weights).items()}
     graph, overlaps, looks = FactorGraph(), evidence.tracklets.overlaps, evidence.looks
     states = label_count + (nobody_scores is not None)
@@ -93,7 +95,9 @@ def fitted_means(evidence: Evidence, labels: np.ndarray, label_count: int, state
 
 
 def similarity_edges(evidence: Evidence, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """V between tracklets: the evidence for each pair of tracks, shared among edges that touch all their tracklets."""
+    """V between tracklets: the evidence for each pair of tracks, shared among edges that touch all their
+    tracklets.
+    """
     assert evidence.looks is not None
     resemblance, tracks = evidence.looks.resemblance, evidence.tracks
     pairs = resemblance.pairs
@@ -113,7 +117,9 @@ def similarity_edges(evidence: Evidence, level: float) -> tuple[np.ndarray, np.n
 
 
 def _weight(name: str, value: float) -> Param:
-    """A weight with a prior around its first value: labels that satisfy every constraint would send it to infinity."""
+    """A weight with a prior around its first value: labels that satisfy every constraint would send it to
+    infinity.
+    """
     spread = PRIOR_SPREAD * max(value, 0.1)
     return Param(
         name, value, bounds=(0.0, LARGEST), prior=lambda weight: -0.5 * ((weight - value) / spread) ** 2

@@ -1,7 +1,8 @@
 """Sharing a few labels among many people.
 
-With no features, or with thousands of passers-by, a label for each person would make the graph as large as tracklets
-times tracklets. But the factors only ever compare neighbours, so people who are not neighbours can share a label.
+With no features, or with thousands of passers-by, a label for each person would make the graph as large as
+tracklets times tracklets. But the factors only ever compare neighbours, so people who are not neighbours can
+share a label.
 """
 
 import numpy as np
@@ -23,9 +24,7 @@ def colour(people: np.ndarray, neighbours: np.ndarray, most: int | None) -> np.n
     for person, earlier in enumerate(
         np.split(edges[:, 0], np.searchsorted(edges[:, 1], np.arange(1, count)))
     ):
-        colours[person] = np.bincount(colours[earlier], minlength=min(most or np.inf, len(earlier) + 1))[
-            :most
-        ].argmin()
+        colours[person] = np.bincount(colours[earlier], minlength=len(earlier) + 1)[:most].argmin()
     colours[count] = NOBODY
     return colours[people]
 

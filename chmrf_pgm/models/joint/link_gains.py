@@ -50,7 +50,8 @@ def measure_unlikeness(
     """The appearance distance d_a of each pair: 0 for twins, and 1 for two people as unlike as usual.
 
     It is taken twice: between the whole tracklets, as in the paper, and between the two ends that would be
-    joined. The ends share a pose, so they tell apart two people who cross; but an occlusion spoils them first.
+    joined. The ends share a pose, so they tell apart two people who cross; but an occlusion spoils them
+    first.
     """
     strangers = tracklets.overlaps[:: 1 + len(tracklets.overlaps) // 5000]
     if len(strangers) < FEWEST_OVERLAPS:
@@ -70,8 +71,8 @@ def measure_unlikeness(
         whole = relative(squared_distances(sets, both, set_metric), least=1e-9)
     ends = relative(_squared(*_end_directions(tracklets, sample.metric(linear_map)), both), least=1.0)
 
-    # If only one person is in the video, its centre is that person, and angles from there are noise. So tracklets
-    # whose means lie closer than their own faces do to them are alike, whatever the angle.
+    # If only one person is in the video, its centre is that person, and angles from there are noise. So
+    # tracklets whose means lie closer than their own faces do to them are alike, whatever the angle.
     means = group_means(faces, sample.owner)
     jitter = ((faces - means[sample.owner]) ** 2).sum(axis=1).mean()
     at_most = 1.5 * _squared(means, means, pairs) / (jitter + 1e-30)

@@ -1,4 +1,4 @@
-"""Solves the joint graph by block ascent, with EM for the Gaussians between solves. No step lowers the score."""
+"""Solves the joint graph by block ascent, with EM for the Gaussians. No step lowers the score."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -134,7 +134,9 @@ def _climb(
     engine: Engine | None,
     rng: np.random.Generator,
 ) -> Climb:
-    """Algorithm 1: labels given links, links given labels, and the Gaussians given both, until nothing changes."""
+    """Algorithm 1: labels given links, links given labels, and the Gaussians given both, until nothing
+    changes.
+    """
     # GroupMoves can make and break links as it relabels, so it is given both blocks.
     # The links get Hungarian, unless a user's factor spoils the assignment problem.
     labelled = ("y", "link") if engine is None or isinstance(engine, GroupMoves) else "y"
@@ -170,7 +172,9 @@ def _with_learned_beta(climb: Climb, rng: np.random.Generator) -> FactorGraph:
 
 
 def _scatter(evidence: Evidence, people: np.ndarray) -> float:
-    """How much the evidence varies among pairs of tracks that show one person: the video's own measure of noise."""
+    """How much the evidence varies among pairs of tracks that show one person: the video's own measure of
+    noise.
+    """
     if evidence.looks is None:
         return 1.0
     resemblance, person = evidence.looks.resemblance, np.zeros(len(evidence.reliability), dtype=np.int64)

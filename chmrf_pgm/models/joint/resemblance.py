@@ -1,7 +1,7 @@
 """The evidence that two tracks show one person: the set-level form of example-level smoothness (section 5.3).
 
-A track is a set of faces. The video labels pairs of sets by itself: tracks that overlap are different people, and
-the beginning and end of one track are the same person. Those two set the scale for every other pair.
+A track is a set of faces. The video labels pairs of sets by itself: tracks that overlap are different people,
+and the beginning and end of one track are the same person. Those two set the scale for every other pair.
 """
 
 from dataclasses import dataclass, replace
@@ -26,7 +26,8 @@ FEWEST_PEOPLE, MOST_PEOPLE = 12, 128
 class Scale:
     """Turns a set distance into evidence: positive for one person, and negative for two.
 
-    Similarity is 1 for identical sets and 0 for usual strangers, and evidence is counted in ``spread``s of it.
+    Similarity is 1 for identical sets and 0 for usual strangers, and evidence is counted in ``spread``s of
+    it.
 
     Attributes:
         stranger_distance: The median squared distance between different people.
@@ -48,6 +49,10 @@ class Scale:
         luckiest = min(TAIL * self.spread * np.log(np.clip(self.people, FEWEST_PEOPLE, MOST_PEOPLE)), 0.9)
         even_odds = luckiest + TOWARD_SAME * max(self.same - luckiest, 0.0)
         return (similarity - even_odds) / self.spread
+
+    @property
+    def evidence_within_a_track(self) -> float:
+        return float(self.evidence(np.array((1 - self.same) * self.stranger_distance)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +83,9 @@ def measure_resemblance(
     pairs = distinct_pairs(np.concatenate([nearest_neighbours(centres, NEIGHBOURS), chance]), count)
     squared = squared_distances(sets, pairs, metric)
     scale = _calibrate(sets, distinct_pairs(strangers, count), distinct_pairs(chance, count), metric)
-    for _ in range(3):
-        # A track with n matches is about 1 / (n + 1) of a person.
+    for _ in range(5):
+        # A track with n matches is about 1 / (n + 1) of a person. The count raises the bar, and the bar the
+        # count, so this starts from one person and stops at the fewest that agree with the evidence.
         matches = np.bincount(pairs[scale.evidence(squared) > 0].ravel(), minlength=count)
         scale = replace(scale, people=float((1 / (1 + matches)).sum()))
     evidence = scale.evidence(squared)
@@ -130,7 +136,8 @@ def _calibrate(sets: list[np.ndarray], strangers: np.ndarray, chance: np.ndarray
     apart = squared_distances(sets, strangers[:: 1 + len(strangers) // 5000], metric)
     is_measured = len(apart) >= FEWEST_STRANGERS
     if not is_measured:
-        # Too few overlaps: the less alike half of random pairs stands in, unless they are as alike as one track.
+        # Too few overlaps: the less alike half of random pairs stands in, unless they are as alike as one
+        # track.
         guessed = np.sort(squared_distances(sets, chance[:: 1 + len(chance) // 5000], metric))
         apart = np.concatenate([apart, np.maximum(guessed[len(guessed) // 2 :], 2 * same_distance)])
     stranger_distance = max(float(np.median(apart)) if len(apart) else 1.0, 1e-9)
@@ -138,4 +145,4 @@ def _calibrate(sets: list[np.ndarray], strangers: np.ndarray, chance: np.ndarray
     same = float(np.clip(1 - same_distance / stranger_distance, 0.2, 1.0))
     upper_half = similarity[similarity >= 0]
     spread = float(np.clip(np.sqrt((upper_half**2).sum() / max(len(upper_half), 1)), 0.1, 0.3))
-    return Scale(stranger_distance, spread, same, people=len(sets), is_measured=is_measured)
+    return Scale(stranger_distance, spread, same, people=1.0, is_measured=is_measured)

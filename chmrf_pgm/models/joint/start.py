@@ -10,17 +10,18 @@ from scipy.sparse.csgraph import connected_components
 from chmrf_pgm.models.hints import Knowledge
 from chmrf_pgm.models.joint.agglomeration import Dendrogram, agglomerate
 from chmrf_pgm.models.joint.evidence import Evidence
-from chmrf_pgm.models.joint.resemblance import Resemblance
+from chmrf_pgm.models.joint.resemblance import Resemblance, Scale
 from chmrf_pgm.models.weights import Weights
 
 NOBODY = -1
 # Large but finite: a mirror or a poster shows one person twice, and K labels may be too few for the overlaps.
 OVERLAP_PENALTY = 1e3
-# A given number of people is an upper bound. Merges below it need this much evidence, unless the evidence's own
-# count is at least `AGREEMENT` of it. Only a hint reaches `CERTAIN`.
+# A given number of people is an upper bound. Merges below it need this much evidence, unless the evidence's
+# own count is at least `AGREEMENT` of it. Only a hint reaches `CERTAIN`.
 CLEARLY_SAME = 1.5
 CERTAIN = 50.0
 AGREEMENT = 0.88
+CLEAR_CUT = 0.6
 # Limits on the level, so that a merge which overlaps forbid, or a hint demands, does not set it.
 LOWEST_LEVEL = -3.0
 LEVEL_ROOM = 2.0
@@ -76,7 +77,7 @@ def first_people(
         return Start(by_appearance(np.where(real, groups, NOBODY)[tracks], evidence.tracklets.first_frame))
 
     tree = tree if real.all() else merge(real)
-    count = _how_many(tree, n_people, evidence.looks.resemblance.scale.is_measured)
+    count = _how_many(tree, n_people, evidence.looks.resemblance.scale)
     groups = np.full(len(real), NOBODY)
     groups[real] = tree.cut(count)
     # The graph must agree with that choice: evidence is counted from between the last merge and the next.
@@ -92,13 +93,18 @@ def first_people(
     )
 
 
-def _how_many(tree: Dendrogram, n_people: int | None, is_measured: bool) -> int:
-    """The evidence's own count, within the bound. A bound is usually the exact number, so it is not lightly left."""
+def _how_many(tree: Dendrogram, n_people: int | None, scale: Scale) -> int:
+    """The evidence's own count, within the bound. A bound is usually exact, so it is not lightly left."""
     own = tree.count_above(0.0)
     if n_people is None or AGREEMENT * n_people <= own <= n_people:
         return own
-    # Where too few overlaps have shown how alike strangers can be, only a hint is surer than the number given.
-    return min(n_people, tree.count_above(CLEARLY_SAME if is_measured else CERTAIN))
+    # The bound is plainly loose if it leaves room to spare, and every merge is about as good as a track's
+    # own.
+    is_clear_cut = tree.count_above(CLEAR_CUT * scale.evidence_within_a_track) == own
+    if is_clear_cut and own + 2 <= n_people:
+        return own
+    # Where too few overlaps show how alike strangers can be, only a hint is surer than the number given.
+    return min(n_people, tree.count_above(CLEARLY_SAME if scale.is_measured else CERTAIN))
 
 
 def components(size: int, pairs: np.ndarray) -> np.ndarray:

@@ -46,7 +46,8 @@ def _learn_from(tracklets: Tracklets, identity: np.ndarray, rng: np.random.Gener
     candidates = evidence.candidates
     if not len(candidates):
         return None
-    # A tracklet is whoever most of its faces are. Those that are nobody share label 0, and have no true links.
+    # A tracklet is whoever most of its faces are. Those that are nobody share label 0, and have no true
+    # links.
     labels = csr_array((np.ones(len(identity)), (tracklets.index, identity + 1))).argmax(axis=1)
     same = (labels[candidates.source] == labels[candidates.target]) & (labels[candidates.source] > 0)
     successors = best_links(candidates, np.where(same, 2 * LONGEST_GAP - candidates.gap, -1.0))

@@ -1,4 +1,3 @@
-from .options import PaperOptions
 from .propagation import affinity, propagate
 
-__all__ = ["PaperOptions", "affinity", "propagate"]
+__all__ = ["affinity", "propagate"]
