@@ -22,7 +22,7 @@ def usable_cores() -> int:
 def local_client(workers: int) -> Iterator[Any]:
     """Worker processes of one thread each. Dask runs whatever it is sent, so it listens on loopback alone."""
     dask, distributed = require("dask", "batch"), require("distributed", "batch")
-    settings = {
+    settings: dict[str, Any] = {
         # The scheduler and the workers serve HTTP even without a dashboard, so they are given no pages.
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
@@ -56,7 +56,7 @@ def remote_client(address: str) -> Iterator[Any]:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"No Dask scheduler answers at {address} ({error}). Check the address, or leave it out to run here."
+            f"No Dask scheduler answers at {address} ({error}). Check the address, or leave it out."
         ) from error
     with client:
         if not client.nthreads():

@@ -74,7 +74,7 @@ class Job:
             return False
 
     def run(self, has_process_to_itself: bool = False) -> Outcome:
-        """Do the work. Python's warnings are shared by all threads, so only a job that is alone catches them."""
+        """Do the work. All threads share Python's warnings, so only a job that is alone catches them."""
         try:
             if has_process_to_itself:
                 with warnings.catch_warnings(record=True) as caught:
@@ -86,7 +86,8 @@ class Job:
         except (InputError, MissingExtra, Refusal, OSError) as error:
             return Outcome(self.source, self.folder, "failed", str(error))
         counts = self._result()["diagnostics"]
-        found = f"{counts['faces']:,} faces, {counts['people']:,} {'person' if counts['people'] == 1 else 'people'}"
+        noun = "person" if counts["people"] == 1 else "people"
+        found = f"{counts['faces']:,} faces, {counts['people']:,} {noun}"
         return Outcome(self.source, self.folder, "done", found, tuple(cautions))
 
     def _fit(self) -> None:

@@ -39,7 +39,7 @@ def list_stills(gallery: PathLike) -> dict[str, list[Path]]:
 
 
 def describe_stills(stills: dict[str, list[Path]], record: VideoRecord | None) -> dict[str, np.ndarray]:
-    """The features of each name, as `CHMRF.fit` takes them. Photos are described as the video's faces were."""
+    """Each name's features, as `CHMRF.fit` takes them. Photos are described as the video's faces were."""
     photos = [file for files in stills.values() for file in files if file.suffix.lower() != ".npy"]
     describe = _photo_describer(photos[0], record) if photos else _stored_features
     cast = {}
@@ -47,10 +47,7 @@ def describe_stills(stills: dict[str, list[Path]], record: VideoRecord | None) -
         parts = [(_stored_features if file.suffix.lower() == ".npy" else describe)(file) for file in files]
         if len({part.shape[1] for part in parts}) > 1:
             raise InputError(f"The stills of '{name}' have features of different lengths. Make them one way.")
-        if len(rows := np.ma.concatenate(parts)):
-            cast[name] = rows
-    if not cast:
-        raise InputError("No face was found in any still of the gallery. Use clear photos, from the front.")
+        cast[name] = np.ma.concatenate(parts)
     return cast
 
 
@@ -76,6 +73,7 @@ def _photo_describer(example: Path, record: VideoRecord | None) -> Callable[[Pat
             f"The {record.settings.features} features belong to one video, so photos cannot be compared with "
             "them. Run the video with other features."
         )
+    from chmrf_pgm.video.faces import Faces
     from chmrf_pgm.video.photos import describe_photo, read_photo
 
     detector, embedder = record.settings.build_detector(), record.settings.build_embedder()
@@ -83,13 +81,20 @@ def _photo_describer(example: Path, record: VideoRecord | None) -> Callable[[Pat
         raise InputError(f"The features of {record.name} were made with other weights. Run the video again.")
 
     def describe(photo: Path) -> np.ndarray:
-        faces = describe_photo(read_photo(photo), detector, embedder)
-        if len(faces.box) != 1:
-            found = f"{len(faces.box)} faces, and the largest is used" if len(faces.box) else "no clear face"
-            warnings.warn(f"{photo} shows {found}.", stacklevel=2)
-        largest = np.ma.array(faces.feature[:1], dtype=float)
+        image = read_photo(photo)
+        faces, (height, width) = describe_photo(image, detector, embedder), image.shape[:2]
+        if not len(faces.box):
+            warnings.warn(
+                f"{photo} shows no clear face, so the whole picture is taken for one.", stacklevel=2
+            )
+        elif len(faces.box) > 1:
+            warnings.warn(f"{photo} shows {len(faces.box)} faces, and the largest is used.", stacklevel=2)
+        feature, has_context = faces.feature[:1], faces.has_context[:1]
+        # Detectors often miss or misplace a face that fills the picture, so its edges are tried as a box too.
+        whole = Faces.from_boxes(np.array([[0.0, 0.0, width, height]]), np.ones(1))
+        rows: np.ma.MaskedArray = np.ma.array(np.vstack([feature, embedder.embed(image, whole)]), dtype=float)
         # A tight crop says nothing of hair and clothing, so those features are marked as unknown.
-        largest[~faces.has_context[:1], embedder.face_dimensions :] = np.ma.masked
-        return largest
+        rows[~np.append(has_context, False), embedder.face_dimensions :] = np.ma.masked
+        return rows[:1] if len(feature) and faces.box[0, 3] < height / 2 else rows
 
     return describe
