@@ -93,7 +93,7 @@ def _photo_describer(example: Path, record: VideoRecord | None) -> Callable[[Pat
         # Detectors often miss or misplace a face that fills the picture, so its edges are tried as a box too.
         whole = Faces.from_boxes(np.array([[0.0, 0.0, width, height]]), np.ones(1))
         rows: np.ma.MaskedArray = np.ma.array(np.vstack([feature, embedder.embed(image, whole)]), dtype=float)
-        # A tight crop says nothing of hair and clothing, so those features are marked as unknown.
+        # A tight crop shows little of hair and clothing, so those features are masked as guesses.
         rows[~np.append(has_context, False), embedder.face_dimensions :] = np.ma.masked
         return rows[:1] if len(feature) and faces.box[0, 3] < height / 2 else rows
 

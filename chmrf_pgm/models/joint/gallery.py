@@ -40,7 +40,8 @@ class Cast:
 def find_cast(gallery: Mapping[str, Any], evidence: Evidence, labels: np.ndarray, label_count: int) -> Cast:
     """Give each name to the label that resembles it most, unless none does.
 
-    Masked features, such as the clothing that a tight crop does not show, count for nothing.
+    Masked features, such as the clothing that a tight crop does not show, are rough guesses. They help to
+    choose who gets a name, but not to decide whether anybody does.
     """
     features, looks = evidence.tracklets.feature, evidence.looks
     if features is None or looks is None:
@@ -74,7 +75,7 @@ def _checked(name: str, given: Any, length: int) -> np.ma.MaskedArray:
         rows: np.ma.MaskedArray = np.ma.array(given, dtype=float, ndmin=2)
     except (TypeError, ValueError) as error:
         raise InputError(f"The gallery's '{name}' must be an array of features, one row a still.") from error
-    if rows.shape[1:] != (length,) or not len(rows) or not np.isfinite(rows.compressed()).all():
+    if rows.shape[1:] != (length,) or not len(rows) or not np.isfinite(rows.data).all():
         raise InputError(
             f"The gallery's '{name}' has shape {rows.shape}, but needs one finite row of {length} features "
             "for each still. Make them with the embedder that made the tracklets' features."
@@ -84,9 +85,7 @@ def _checked(name: str, given: Any, length: int) -> np.ma.MaskedArray:
 
 def _likeness(stills: list[np.ma.MaskedArray], looks: Looks) -> np.ndarray:
     """For each sure track and each name, the evidence that they are one person, by their nearest faces."""
-    mapped = [
-        looks.metric(np.where(np.ma.getmaskarray(own), looks.metric.centre, own.data)) for own in stills
-    ]
+    mapped = [looks.metric(own.data) for own in stills]
     tracks, names = np.indices((len(looks.sets), len(stills)))
     pairs = np.column_stack([tracks.ravel(), len(looks.sets) + names.ravel()])
     squared = paired_set_distances(looks.sets + mapped, pairs, metric="nearest") ** 2
