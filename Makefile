@@ -20,13 +20,18 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# uv installs in seconds what takes pip minutes. pip is there for indexes that only it is set up to reach.
+install = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable $(1) \
+	|| $(BIN)/python -m pip install --quiet --editable $(1)
 
-.venv/.core: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+$(BIN)/uv:
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/.core: pyproject.toml | $(BIN)/uv
+	$(call install,.)
 	touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+.venv/.dev: pyproject.toml | $(BIN)/uv
+	$(call install,".[dev]")
 	touch $@ .venv/.core

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from chmrf_pgm.factors.tabulation import ScalarFunction
-from chmrf_pgm.factors.weights import warn_if_probabilities
+from chmrf_pgm.factors.weights import warn_if_probabilities, warn_if_truth_values
 from chmrf_pgm.graph.factor_group import FactorGroup
 from chmrf_pgm.graph.params import Values, evaluate
 from chmrf_pgm.graph.terms import CallTerms, TableTerms, Terms
@@ -79,7 +79,7 @@ class Factor(FactorGroup):
             raise InputError(
                 f"'{self.name}' takes {signature}, but was given {len(self.scope)} variable(s) and "
                 f"the keywords {list(keywords)}: {error}. Pass one selection for each state, as in "
-                "f(x[0], x[1]) or f(*x)."
+                "f(x[0], x[1]) or f(*x), and each setting by keyword."
             ) from None
 
     def _function(self, values: Values) -> ScalarFunction:
@@ -101,6 +101,8 @@ class Factor(FactorGroup):
         # A zero is left out, since a score such as 0.5 * (a == b) also sums to 1.
         if not self._params and (tables > 0).all():
             warn_if_probabilities(self.name, tables)
+        if not self._params and np.isin(tables, (0, 1)).all():
+            warn_if_truth_values(self.name, self._function(values).raw(0, [0] * self._ids.shape[1]))
         return [TableTerms(self.name, self._ids, tables)]
 
     def _adopt(self, part: FactorGroup) -> FactorGroup:

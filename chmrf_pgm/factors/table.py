@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chmrf_pgm.factors.weights import kept, resolved, warn_if_probabilities
+from chmrf_pgm.factors.weights import kept, resolved, warn_if_probabilities, warn_if_truth_values
 from chmrf_pgm.graph.factor_group import FactorGroup
 from chmrf_pgm.graph.params import Values
 from chmrf_pgm.graph.terms import TableTerms, Terms
@@ -33,6 +33,7 @@ class Table(FactorGroup):
         super().__init__(name, selections, len(self._ids), self._scores)
         self._lower({})
         warn_if_probabilities(name, self._scores)
+        warn_if_truth_values(name, scores)
 
     def _lower(self, values: Values) -> list[Terms]:
         tables = resolved(self.name, self._scores, values)

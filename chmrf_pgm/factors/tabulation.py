@@ -34,7 +34,7 @@ class ScalarFunction:
     def __call__(self, member: int, states: list[int]) -> Any:
         try:
             with double_precision():
-                score = self._apply(states, None if self.data is None else self.data[member])
+                score = self.raw(member, states)
         except InputError:
             raise
         except Exception as error:
@@ -51,6 +51,10 @@ class ScalarFunction:
                 f"{self._where(member, states)} returned {shown}. Return a number, or -inf to forbid."
             )
         return number
+
+    def raw(self, member: int, states: list[int]) -> Any:
+        """Whatever the function returns, unchecked."""
+        return self._apply(states, None if self.data is None else self.data[member])
 
     def tabulate(self, state_counts: np.ndarray, concrete: "ScalarFunction") -> Any:
         """One table for each member, or one for all if there is no data.

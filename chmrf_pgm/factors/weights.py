@@ -59,3 +59,13 @@ def warn_if_probabilities(owner: str, tables: Any) -> None:
             "probabilities, pass np.log of them.",
             stacklevel=4,
         )
+
+
+def warn_if_truth_values(owner: str, scores: Any) -> None:
+    """True and False as scores are almost always meant as a hard rule."""
+    if isinstance(scores, bool) or getattr(scores, "dtype", None) == np.bool_:
+        warnings.warn(
+            f"{owner}: True and False count as the scores 1 and 0, and forbid nothing. For a hard rule, give "
+            "0.0 where it holds and -inf where it does not.",
+            stacklevel=4,
+        )

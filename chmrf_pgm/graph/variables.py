@@ -25,7 +25,8 @@ class Block:
 
     def state_numbers(self, given: Any) -> np.ndarray:
         """States as numbers, whether they were given by number or by name."""
-        if self.state_names is None or np.asarray(given).dtype.kind not in "UO":
+        has_bool_names = any(isinstance(name, bool | np.bool_) for name in self.state_names or ())
+        if self.state_names is None or np.asarray(given).dtype.kind not in "UO" + "b" * has_bool_names:
             return whole_numbers(f"The states given for '{self.name}'", given)
         number_of = {name: number for number, name in enumerate(self.state_names)}
         names = np.asarray(given, dtype=object)

@@ -1,5 +1,6 @@
 """Exact inference by visiting every assignment: the definition, and the other engines' test oracle."""
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -35,7 +36,10 @@ class Enumeration(Engine):
             refuse(self, reason, "JunctionTree, or an approximate engine such as Gibbs,")
 
     def run(self, problem: Problem) -> Iterator[Estimate]:
-        scores = np.concatenate([problem.scores(rows) for _, rows in _batches(problem)])
+        # The constant is added last, since a huge one would round all differences away.
+        varying = copy.copy(problem)
+        varying.constant = 0.0
+        scores = np.concatenate([varying.scores(rows) for _, rows in _batches(problem)])
         best = int(scores.argmax())
         if scores[best] == -np.inf:
             raise problem.impossible()
@@ -60,7 +64,7 @@ class Enumeration(Engine):
         yield Estimate(
             assignment=_assignments(problem, np.array([best]))[0],
             marginals=marginals,
-            log_z=scores[best] + np.log(weights.sum()),
+            log_z=problem.constant + scores[best] + np.log(weights.sum()),
             samples=None if drawn is None else _assignments(problem, drawn),
             statistics=statistics,
             exact=True,

@@ -106,7 +106,12 @@ def label_edges(graph: Adjacency, state: np.ndarray) -> tuple[np.ndarray, np.nda
     own = np.repeat(np.arange(len(state)), np.diff(potts.start))
     once, is_open = own < potts.other, state[gated.terms[:, 0]] == gated.terms[:, 3]
     edges = np.concatenate([np.column_stack([own[once], potts.other[once]]), gated.terms[is_open, 1:3]])
-    return edges, np.concatenate([potts.weight[once], -gated.weight[is_open]]).clip(-1e100, 1e100)
+    # A gate can close instead of paying, so it ties its labels by no more than it gains from being open.
+    gate, _, _, open_state = gated.terms[is_open].T
+    first = graph.offsets[gate]
+    worth = graph.unary[first + open_state] - graph.unary[first + (open_state == 0)]
+    ties = np.minimum(-gated.weight[is_open], worth.clip(1e-9))
+    return edges, np.concatenate([potts.weight[once], ties]).clip(-1e100, 1e100)
 
 
 def _cheapest_merges(graph: Adjacency, state: np.ndarray, labels: Groups) -> list[tuple[int, int]]:

@@ -49,7 +49,9 @@ def relabel(
         more_gain, more_broken = change(graph, at, v, label)
         gain, broken = gain + more_gain, broken + more_broken
     gated = graph.gated
-    for v in members:
+    # Twice over, since one gate may have to let go before another can take its place.
+    for turn in range(2 * len(members)):
+        v = members[turn % len(members)]
         for entry in range(gated.start[v], gated.start[v + 1]):
             term = gated.term[entry]
             gate, agree = (

@@ -137,8 +137,18 @@ def flat_marginals_of(problem: Problem, marginals: Mapping[str, np.ndarray] | No
     return np.concatenate(parts)
 
 
+def _as_array(engine: str, given: Any, dtype: type) -> np.ndarray:
+    if isinstance(given, Mapping):
+        raise InputError(
+            f"{engine} must put one array over all variables in an Estimate, not one for each block."
+        )
+    if np.isnan(array := np.array(given, dtype=dtype)).any():
+        raise InputError(f"{engine} gave NaN in its Estimate. Subtract the highest score before np.exp.")
+    return array
+
+
 def _checked_assignment(problem: Problem, engine: str, given: Any) -> np.ndarray:
-    assignment = np.array(given, dtype=np.int64)
+    assignment = _as_array(engine, given, np.int64)
     if assignment.shape != (problem.size,) or ((assignment < 0) | (assignment >= problem.states)).any():
         raise InputError(
             f"{engine} must give an assignment of {problem.size} states, each within problem.states."
@@ -147,7 +157,7 @@ def _checked_assignment(problem: Problem, engine: str, given: Any) -> np.ndarray
 
 
 def _flat_marginals(problem: Problem, engine: str, given: Any) -> np.ndarray:
-    marginals = np.array(given, dtype=float)
+    marginals = _as_array(engine, given, float)
     padded = (problem.size, int(problem.states.max(initial=1)))
     if marginals.shape == padded:
         return marginals[np.arange(padded[1]) < problem.states[:, None]]

@@ -149,16 +149,8 @@ def _weigh(
 
 def _ties(groups: Groups, chain: Chain) -> tuple[np.ndarray, np.ndarray]:
     """For each group: the net score that holds it to the rest of its label, and that evidence's weight."""
-    graph, state = chain.adjacency, chain.position.state
-    edges, weights = label_edges(graph, state)
-    # A link that would cross labels is dropped if that is cheaper than paying psi_p3. Links are the last
-    # edges.
-    gate, _, _, open_state = graph.gated.terms[state[graph.gated.terms[:, 0]] == graph.gated.terms[:, 3]].T
-    links = weights[len(weights) - len(gate) :]
-    np.minimum(
-        links, graph.unary[graph.offsets[gate] + open_state] - graph.unary[graph.offsets[gate]], out=links
-    )
-
+    state = chain.position.state
+    edges, weights = label_edges(chain.adjacency, state)
     ends = groups.group_of[edges]
     crossing = (ends[:, 0] != ends[:, 1]) & np.equal(*state[edges].T) & (weights > -CONSTRAINT)
     ends, weights, count = ends[crossing].ravel(), weights[crossing].repeat(2), len(groups.start) - 1

@@ -25,7 +25,9 @@ def whole_numbers(name: str, values: Any) -> np.ndarray:
     try:
         array = np.asarray(values)
     except ValueError as error:
-        raise InputError(f"{name} has rows of different lengths. Make them equal.") from error
+        raise InputError(
+            f"{name} must be whole numbers in rows of one length. Give indices, such as 0, and not x[0]."
+        ) from error
     whole = array.dtype.kind in "iub" or (
         array.dtype.kind == "f" and np.isfinite(array).all() and (array == array.round()).all()
     )

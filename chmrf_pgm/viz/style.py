@@ -22,9 +22,13 @@ UNSIGNED = LinearSegmentedColormap.from_list("unsigned", ["white", BLUE, "#00304
 class Picture(Figure):
     """A figure that pyplot does not keep alive, and that still shows in a notebook."""
 
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """Fitted to what is drawn, so that a legend beside the axes is never cut off."""
+        super().savefig(fname, **{"bbox_inches": "tight", **options})
+
     def _repr_png_(self) -> bytes:
         png = io.BytesIO()
-        self.savefig(png, format="png", bbox_inches="tight")
+        self.savefig(png, format="png")
         return png.getvalue()
 
     def show(self, warn: bool = True) -> None:

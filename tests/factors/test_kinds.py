@@ -181,3 +181,12 @@ def test_a_faulty_function_is_named_and_leaves_the_graph_as_it_was(body, message
 def test_bad_arguments_are_named(make, message):
     with pytest.raises(pgm.InputError, match=message):
         make(block(3, 2)[1])
+
+
+@pytest.mark.parametrize(
+    "make", [lambda x: pgm.factor(lambda a, b: a != b)(*x), lambda x: pgm.Table(x, np.eye(2, dtype=bool))]
+)
+def test_truth_values_as_scores_get_a_warning(make):
+    graph, x = block(2, 2)
+    with pytest.warns(UserWarning, match="forbid nothing"):
+        graph.add(make(x))

@@ -82,3 +82,17 @@ def test_repr_lists_variables_factors_and_parameters(chain):
 def test_mistakes_are_named(chain, act, message):
     with pytest.raises(pgm.InputError, match=message):
         act(chain)
+
+
+def test_true_and_false_may_name_states():
+    graph = pgm.FactorGraph()
+    graph.add(pgm.Unary(graph.variables("b", states=[True, False, "unsure"]), [1.0, 2.0, 3.0]))
+    assert graph.condition(b=True).score({}) == 1.0
+
+
+def test_a_huge_constant_does_not_round_the_marginals_away():
+    graph = pgm.FactorGraph()
+    graph.add(pgm.Unary(graph.variables("x"), np.log([1, 3])), pgm.Unary(graph.variables("y"), [0, -1e20]))
+    assert pgm.infer(graph.condition(y=[1]), pgm.Enumeration()).marginals["x"][0] == pytest.approx(
+        [0.25, 0.75]
+    )

@@ -51,6 +51,20 @@ def test_a_gate_closes_so_that_a_label_can_leave():
     assert_only_group_moves_escape(graph, y=[0, 0], link=[1])
 
 
+def test_two_tracks_trade_tails_at_a_crossing():
+    graph, y = labels(6, 2)
+    link = graph.variables("link", 4, 3)
+    source, state = np.repeat(np.arange(4), 2), np.tile([1, 2], 4)
+    target = source // 2 * 2 + 1 + state
+    graph.add(pgm.Gaussian(y, [-1.2, 1.1, -1.0, 1.0, 0.2, -0.1], means=[-1.0, 1.0]))
+    graph.add(pgm.Potts(y, edges=[[0, 1], [2, 3], [4, 5]], weights=-10.0))
+    graph.add(pgm.Unary(link, [[0, 2, 2.5], [0, 2.5, 2], [0, 3, 1], [0, 1, 3]]))
+    graph.add(pgm.Cardinality(link[source], state, groups=target, at_most=1))
+    edges = np.column_stack([source, target])
+    graph.add(pgm.GatedPotts(y, edges, gates=link[source], open_states=state, disagreement=-10.0))
+    assert_only_group_moves_escape(graph, y=[0, 1, 1, 0, 1, 0], link=[2, 1, 1, 2])
+
+
 def test_coarsening_builds_scipys_average_linkage_tree():
     rng = np.random.default_rng(0)
     distance = squareform(rng.random(66))

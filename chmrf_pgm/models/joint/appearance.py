@@ -140,7 +140,9 @@ def _itml_map(
     """Also use the overlaps: pull faces of one track together, and push those of overlapping tracks apart."""
     from chmrf_pgm.sets.itml import ITML
 
-    learner, sizes = ITML(random_state=int(rng.integers(2**31))), np.bincount(track)
+    # Loose bounds and little slack: a video has few people, and overlaps show only some pairs of them.
+    learner = ITML(bounds=(0.3, 0.8), slack=0.05, random_state=int(rng.integers(2**31)))
+    sizes = np.bincount(track)
     order, first = np.argsort(track, kind="stable"), np.cumsum(sizes) - sizes
     same = np.tile(rng.integers(len(sizes), size=(1000, 1)), 2)
     different = apart[rng.integers(len(apart), size=1000)]
