@@ -18,7 +18,7 @@ Case = tuple[pgm.Tracklets, np.ndarray]
 
 
 def load_families() -> dict[str, list[Case]]:
-    warnings.filterwarnings("ignore", ".*share a person")
+    warnings.filterwarnings("ignore", ".*share a (person|frame)")
     if not FOLDER.is_dir():
         print(f"{FOLDER} is absent, so only simulated scenes are run.", file=sys.stderr)
     families = {

@@ -1,8 +1,10 @@
 """The Coupled Hidden Markov Random Field: who is who in a video."""
 
+import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +14,7 @@ from chmrf_pgm.graph.factor_graph import FactorGraph
 from chmrf_pgm.inference.catalogue import as_engine
 from chmrf_pgm.inference.engine import Engine
 from chmrf_pgm.models.fit import Fit
-from chmrf_pgm.models.hints import Hints, Knowledge, read_hints, resolve
+from chmrf_pgm.models.hints import Hints, Knowledge, as_hints, resolve
 from chmrf_pgm.models.joint.appearance import METRIC_LEARNING
 from chmrf_pgm.models.joint.evidence import gather_evidence
 from chmrf_pgm.models.joint.method import JointOptions, fit_joint
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from chmrf_pgm.models.paper.options import PaperOptions
 
 METHODS = ("joint", "paper")
+# More labels than tracklets serve nobody, but a few more do no harm.
+SPARE_LABELS = 32
 MOST_TRACKLETS = 500_000
 JOINT_ONLY = ("set_metric", "metric_learning", "weights", "nobody", "tune")
 
@@ -122,18 +126,25 @@ class CHMRF:
         began = time.perf_counter()
         check_count("seed", seed, least=0)
         tracklets = _as_tracklets(tracklets)
-        hints = hints if isinstance(hints, Hints) else Hints() if hints is None else read_hints(hints)
+        hints = as_hints(hints)
         knowledge = resolve(hints, tracklets, self.n_people)
         if start is not None and not np.array_equal(start.tracklets.ids, tracklets.ids):
             raise InputError("start is a fit of other tracklets. Give a fit of the same ones.")
 
-        with (
-            deferred_interrupt() as interrupt,
-            progress_bar("Clustering and linking", None, progress) as show,
-        ):
-            solution = self._solve(
-                tracklets, knowledge, gallery, start, np.random.default_rng(seed), lambda: show(0)
-            )
+        interrupt = threading.Event()
+        with ExitStack() as stack:
+            show = stack.enter_context(progress_bar("Clustering and linking", None, progress))
+
+            def extend(graph: FactorGraph) -> None:
+                # Until there is a graph there is no answer to return, so Ctrl-C just stops.
+                nonlocal interrupt
+                interrupt = stack.enter_context(deferred_interrupt())
+                show(0)
+                knowledge.add_to(graph)
+                for add_factors in self.factors:
+                    add_factors(graph, tracklets)
+
+            solution = self._solve(tracklets, knowledge, gallery, start, np.random.default_rng(seed), extend)
         run = {"seed": int(seed), "seconds": time.perf_counter() - began, "interrupted": interrupt.is_set()}
         fit = Fit(self, tracklets, solution, hints, knowledge, gallery, run)
         for note in fit.notes:
@@ -147,26 +158,23 @@ class CHMRF:
         gallery: Mapping[str, Any] | None,
         start: Fit | None,
         rng: np.random.Generator,
-        tick: Callable[[], None],
+        extend: Callable[[FactorGraph], None],
     ) -> Solution:
-        def extend(graph: FactorGraph) -> None:
-            tick()
-            knowledge.add_to(graph)
-            for add_factors in self.factors:
-                add_factors(graph, tracklets)
-
         if not len(tracklets):
             return _empty_solution(tracklets)
         engine = None if self.engine is None else as_engine(self.engine)
         if self.method == "joint" or tracklets.feature is None:
             coupled = self.weights.coupling > 0 and self.weights.link > 0
-            evidence = gather_evidence(tracklets, self.set_metric, self.metric_learning, rng, coupled=coupled)
+            evidence = gather_evidence(
+                tracklets, self.set_metric, self.metric_learning, rng, coupled=coupled, knowledge=knowledge
+            )
             options = JointOptions(
                 n_people=self.n_people,
                 engine=engine,
                 weights=self.weights,
                 nobody=self.nobody,
                 tune=self.tune,
+                has_own_factors=bool(self.factors),
                 gallery=gallery,
             )
             return fit_joint(
@@ -178,13 +186,17 @@ class CHMRF:
 
         if gallery or len(knowledge.nobody):
             raise InputError('The paper method takes no gallery and no "nobody" hints. Use the joint method.')
-        n_people = self.n_people
-        if n_people is None:  # the paper has no way to choose it, so the joint method's choice is borrowed
-            evidence = gather_evidence(tracklets, self.set_metric, self.metric_learning, rng)
-            n_people = int(first_people(evidence, knowledge, None, self.weights, None, rng).people.max()) + 1
-        return fit_paper(
-            tracklets, n_people, self.paper or PaperOptions(), engine=engine, extend=extend, rng=rng
-        )
+        options_of_paper = self.paper or PaperOptions()
+        if self.n_people is not None:
+            n_people = min(self.n_people, max(len(tracklets), SPARE_LABELS))
+            return fit_paper(tracklets, n_people, options_of_paper, engine=engine, extend=extend, rng=rng)
+        # The paper has no way to choose the number of people, so the joint method's choice is borrowed.
+        evidence = gather_evidence(tracklets, self.set_metric, self.metric_learning, rng, knowledge=knowledge)
+        choice = first_people(evidence, knowledge, None, self.weights, None, rng)
+        n_people = int(choice.people.max()) + 1
+        solution = fit_paper(tracklets, n_people, options_of_paper, engine=engine, extend=extend, rng=rng)
+        solution.diagnostics.update(choice.choices(n_people))
+        return solution
 
 
 def _as_tracklets(given: Any) -> Tracklets:

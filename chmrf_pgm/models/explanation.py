@@ -41,6 +41,8 @@ def explain(fit: Fit, solution: Solution, number: int, link: bool, instead: Any)
         other[variable] = choices.index(instead)
 
     table = _margins(fit.graph, chosen, other, fit.tracklets.ids)
+    if len(choices) == 1:
+        table.loc[0] = ("no other choice", (fit.tracklets.ids[number].item(),), 0.0)
     table.attrs.update(chosen=choices[chosen[variable]], instead=choices[other[variable]])
     return table
 

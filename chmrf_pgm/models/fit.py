@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from chmrf_pgm.models.hints import Hints, Knowledge, read_hints, tracklet_number
+from chmrf_pgm.models.hints import Hints, Knowledge, as_hints, tracklet_number
 from chmrf_pgm.models.links import END, tracks_of
 from chmrf_pgm.models.solution import Solution
 from chmrf_pgm.support.checks import check_count
@@ -70,13 +70,14 @@ class Fit:
         }
 
         first, second = self.labels[tracklets.overlaps].T
+        self._clashes = tracklets.overlaps[(first == second) & (first >= 0)]
         self.diagnostics = {
             "faces": tracklets.n_faces,
             "tracklets": len(tracklets),
             "tracks": len(np.unique(self.tracks)),
             "people": self.n_people,
             "nobody": int((self.labels == -1).sum()),
-            "overlap_violations": int(((first == second) & (first >= 0)).sum()),
+            "overlap_violations": len(self._clashes),
             "score": self.score,
             **solution.diagnostics,
             **run,
@@ -134,9 +135,12 @@ class Fit:
 
     def refit(self, hints: Hints | PathLike) -> "Fit":
         """Fit again with these hints added to the earlier ones, starting from this answer."""
-        hints = hints if isinstance(hints, Hints) else read_hints(hints)
         return self._model.fit(
-            self.tracklets, seed=self._seed, hints=self._hints + hints, gallery=self._gallery, start=self
+            self.tracklets,
+            seed=self._seed,
+            hints=self._hints + as_hints(hints),
+            gallery=self._gallery,
+            start=self,
         )
 
     def to_frame(self, *, doubt: bool = True) -> "pd.DataFrame":
@@ -174,7 +178,9 @@ class Fit:
     def _doubt(self) -> "Doubt":
         from chmrf_pgm.models.doubt import measure_doubt
 
-        return measure_doubt(self._solution, self.tracklets, self._seed)
+        doubt = measure_doubt(self._solution, self.tracklets, self._seed)
+        doubt.person[self._knowledge.told] = 1.0
+        return doubt
 
     def _settings(self) -> dict[str, Any]:
         """The model's arguments as plain values."""
@@ -198,23 +204,29 @@ class Fit:
 
     def _notes(self) -> list[str]:
         notes, given, tracklets = [], self._model.n_people, self.tracklets
-        clashes = self.diagnostics["overlap_violations"]
+        clashes = self._clashes
         if tracklets.feature is None and len(tracklets):
             outcome = (
                 "each track is a person" if given is None else "which tracks share a person is arbitrary"
             )
             notes.append(f"There are no features, so tracklets are linked on motion alone, and {outcome}.")
-        if given is not None and tracklets.most_in_frame > given and clashes:
+        if len(clashes):
+            a, b = tracklets.ids[clashes[0]].tolist()
+            more = f", and {len(clashes) - 1} more pairs" * (len(clashes) > 1)
+            notes.append(f"Tracklets that share a frame also share a person: {a} and {b}{more}.")
+            if given is not None and tracklets.most_in_frame > given:
+                notes[-1] += (
+                    f" One frame has {tracklets.most_in_frame} faces, more than the number of people, "
+                    f"{given}. Raise it, or leave false detections as nobody."
+                )
+        if given is None and self.diagnostics.get("strangers_measured") is False and len(tracklets) > 1:
             notes.append(
-                f"One frame has {tracklets.most_in_frame} faces, more than the {given} people given, so "
-                f"{clashes} pairs of tracklets that share a frame also share a person. Allow more "
-                "people, or leave false detections as nobody."
+                "Few tracklets share a frame, so the video hardly shows how unlike two people are, and their "
+                "number is a guess. Give it if you know it."
             )
-        elif clashes:
-            notes.append(f"{clashes} pairs of tracklets that share a frame also share a person.")
         if len(broken := self._knowledge.broken_by(self.assignment["y"])):
             a, b = tracklets.ids[broken[0]].tolist()
-            notes.append(f"{len(broken)} hints were not met, such as that on {a} and {b}. Allow more people.")
+            notes.append(f"Some hints were not met, such as that on {a} and {b}. Check the number of people.")
         if self.diagnostics["interrupted"]:
             notes.append("The fit was interrupted, and this is its answer so far.")
         return notes

@@ -1,5 +1,6 @@
 """A person's corrections, and the factors that they become."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -65,7 +66,7 @@ class Hints:
                         f"{kind} takes pairs of tracklet ids, as in [(3, 17)], but holds {pair!r}."
                     )
                 self._hints.append(Hint(kind, *pair))
-        self._hints += [Hint("name", tracklet, str(name)) for tracklet, name in (names or {}).items()]
+        self._hints += [Hint("name", tracklet, str(name).strip()) for tracklet, name in (names or {}).items()]
         self._hints += [Hint("nobody", tracklet) for tracklet in nobody]
 
     def __len__(self) -> int:
@@ -113,6 +114,14 @@ def read_hints(path: PathLike) -> Hints:
     return hints
 
 
+def as_hints(given: Hints | PathLike | None) -> Hints:
+    if given is None or isinstance(given, Hints):
+        return given or Hints()
+    if not isinstance(given, str | os.PathLike):
+        raise InputError("hints must be a pgm.Hints, as in pgm.Hints(same=[(3, 17)]), or the path of a CSV.")
+    return read_hints(given)
+
+
 @dataclass(frozen=True, eq=False)
 class Knowledge:
     """Hints that have been checked against a video, by tracklet number."""
@@ -121,6 +130,8 @@ class Knowledge:
     different: np.ndarray
     names: dict[int, str]
     nobody: np.ndarray
+    # The tracklets whose person a hint states outright.
+    told: np.ndarray
 
     @property
     def pairs(self) -> np.ndarray:
@@ -145,8 +156,10 @@ def resolve(hints: Hints, tracklets: Tracklets, n_people: int | None) -> Knowled
     different: list[tuple[int, int, list[Hint]]] = []
     first_named: dict[str, tuple[int, Hint]] = {}
     nobody: dict[int, Hint] = {}
+    told: list[int] = []
     for hint in hints._hints:
         subject = tracklet_number(tracklets, hint.tracklet, f"The hint {hint}")
+        told += [subject] * (hint.kind in ("name", "nobody"))
         if hint.kind == "nobody":
             nobody[subject] = hint
         elif hint.kind == "name":
@@ -171,7 +184,8 @@ def resolve(hints: Hints, tracklets: Tracklets, n_people: int | None) -> Knowled
         ).reshape(-1, 2)
 
     names = {number: name for name, (number, _) in first_named.items()}
-    return Knowledge(array(same), array(different), names, np.array(list(nobody), dtype=np.int64))
+    false, known = (np.array(list(numbers), dtype=np.int64) for numbers in (nobody, told))
+    return Knowledge(array(same), array(different), names, false, known)
 
 
 def tracklet_number(tracklets: Tracklets, given: Any, asker: str) -> int:

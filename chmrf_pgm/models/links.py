@@ -154,9 +154,14 @@ def add_coupling(graph: FactorGraph, candidates: Candidates, penalty: Any) -> No
 
 def tracks_of(successors: np.ndarray) -> np.ndarray:
     """Each tracklet's track number: the links, closed transitively."""
-    source, size = np.flatnonzero(successors != END), len(successors)
-    links = coo_array((np.ones(len(source)), (source, successors[source])), shape=(size, size))
-    return connected_components(links, directed=False)[1].astype(np.int64)
+    source = np.flatnonzero(successors != END)
+    return components(len(successors), np.column_stack([source, successors[source]]))
+
+
+def components(size: int, pairs: np.ndarray) -> np.ndarray:
+    """A group number for each of ``size`` items, shared by those that ``pairs`` connect."""
+    joined = coo_array((np.ones(len(pairs)), pairs.T), shape=(size, size))
+    return connected_components(joined, directed=False)[1].astype(np.int64)
 
 
 def _rank_within(sorted_keys: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Progress bars and Ctrl-C for long runs. Nothing here touches standard output."""
 
+import os
 import signal
 import sys
 import threading
@@ -66,6 +67,7 @@ def deferred_interrupt() -> Iterator[threading.Event]:
 
     def on_interrupt(*_: object) -> None:
         pressed.set()
+        os.write(2, b"\nStopping after this step. Press Ctrl-C again to stop at once.\n")
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
     if listening:

@@ -48,7 +48,7 @@ MISTAKES = {
     "too many variables": (lambda g: agree(*g["x"]), "was given 4 variable"),
     "a setting by position": (lambda g: agree(g["a"], g["b"], 2.0), "by keyword"),
     "names for variables": (lambda g: pgm.Table(["a", "b"], np.zeros((2, 3))), r"graph\.variables"),
-    "function never called": (lambda g: g.add(agree), "call a @pgm.factor function on variables"),
+    "function never called": (lambda g: g.add(agree), "call a @pgm.factor on variables"),
     "no score returned": (lambda g: g.add(forgets_to_return(g["a"])), r"states \(0,\).*returned None"),
     "infinity to forbid": (lambda g: pgm.Unary(g["a"], [0, np.inf]), "-inf to forbid"),
     "engine without brackets": (lambda g: pgm.infer(g, pgm.Gibbs), r"Gibbs\(\)"),

@@ -93,7 +93,7 @@ class Altered(pgm.Engine):
     [
         (lambda p, e: {"marginals": p.softmax(p.unary)}, r"marginal of x\[\d\] is .* should be"),
         (lambda p, e: {"marginals": 1.01 * e.marginals()}, "not a distribution"),
-        (lambda p, e: {"marginals": np.nan * e.marginals()}, "not a distribution"),
+        (lambda p, e: {"marginals": np.nan * e.marginals()}, "gave NaN"),
         (lambda p, e: {"marginals": 0.99 * e.marginals() + 0.01 / p.states[p.owner]}, "it is observed"),
         (lambda p, e: {"log_z": e.log_z + 0.01, "log_z_kind": "lower bound"}, "lower bound"),
         (lambda p, e: {"log_z": e.log_z + 0.01, "exact": True}, "true one"),

@@ -153,7 +153,7 @@ def test_row_order_ids_and_units_do_not_matter(easy):
     assert pgm.score_tracks(first["track"].to_numpy()[rows], second["track"])["accuracy"] == 1
 
 
-@pytest.mark.filterwarnings("ignore:.*share a person", "error::RuntimeWarning")
+@pytest.mark.filterwarnings("ignore:.*share a (person|frame)", "error::RuntimeWarning")
 @pytest.mark.parametrize(
     "options", [{}, {"n_people": 4}, {"n_people": 4, "method": "paper"}, {"nobody": True}], ids=str
 )
@@ -180,14 +180,16 @@ def test_awkward_inputs_just_work(easy, case, options):
     assert len(fit.questions(3)) <= 3
 
 
-def test_one_person_alone_is_one_person():
+def test_one_person_alone_is_one_person_with_a_warning():
     frame = np.concatenate([np.arange(20) + 200 * piece for piece in range(6)])
     feature = 5 + np.random.default_rng(0).normal(size=(120, 16))
-    assert pgm.CHMRF().fit(pgm.Tracklets(frame, frame // 200, np.full((120, 4), 50.0), feature)).n_people == 1
+    tracklets = pgm.Tracklets(frame, frame // 200, np.full((120, 4), 50.0), feature)
+    with pytest.warns(UserWarning, match="number is a guess"):
+        assert pgm.CHMRF().fit(tracklets).n_people == 1
 
 
 def test_too_few_people_for_a_frame_gives_a_result_and_a_warning(easy):
-    with pytest.warns(UserWarning, match="more than the 1 people"):
+    with pytest.warns(UserWarning, match="more than the number of people, 1"):
         assert pgm.CHMRF(1).fit(easy.tracklets).diagnostics["overlap_violations"] == len(
             easy.tracklets.overlaps
         )

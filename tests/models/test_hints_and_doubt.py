@@ -3,7 +3,7 @@ import pytest
 
 import chmrf_pgm as pgm
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*share a person")
+pytestmark = pytest.mark.filterwarnings("ignore:.*share a (person|frame)")
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +38,26 @@ def test_each_kind_of_hint_is_obeyed_and_spreads_along_the_track(fit):
     assert np.flatnonzero(again.labels == -1).tolist() == [gone]
 
 
+def test_names_cut_a_track_and_are_certain():
+    tracklets = pgm.simulate(seed=0).tracklets
+    fit = pgm.CHMRF().fit(tracklets, hints=pgm.Hints(names={i: f"name {i}" for i in range(10)}))
+    assert [fit.names[label] for label in fit.labels[:10]] == [f"name {i}" for i in range(10)]
+    assert (fit.probabilities[:10] == 1).all()
+    assert sorted(set(fit.labels)) == list(range(fit.n_people))
+    assert [choice["people"] - fit.n_people for choice in fit.diagnostics["next_choices"]] == [-1, 1]
+
+
+def test_one_false_detection_leaves_the_rest_of_its_person():
+    tracklets = pgm.simulate(people=4, difficulty=0.3, seed=1).tracklets
+    before = pgm.CHMRF(4).fit(tracklets)
+    after = before.refit(pgm.Hints(nobody=[5]))
+    assert np.array_equal(np.delete(after.labels, 5), np.delete(before.labels, 5))
+    assert after.labels[5] == -1
+
+
 def test_answers_to_the_top_questions_mend_the_fit():
     gains = []
-    for scene in (pgm.simulate(seed=seed, shots=12, difficulty=1.3) for seed in range(4)):
+    for scene in (pgm.simulate(seed=seed, shots=12, difficulty=1.3) for seed in range(10)):
         fit, truth = pgm.CHMRF(5).fit(scene.tracklets), truth_of(scene)
         pairs = fit.questions(10)[["tracklet", "other"]].to_numpy()
         same = np.equal(*truth[pairs].T)

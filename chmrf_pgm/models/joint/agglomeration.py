@@ -6,12 +6,11 @@ Search matters more than anything else in this model. From k-means, local moves 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from chmrf_pgm.inference.coarsening import merge_pairs, merged_edges, mutual_favourites
 from chmrf_pgm.models.joint.appearance import dot_products, group_means
 from chmrf_pgm.models.joint.resemblance import Resemblance, nearest_neighbours
+from chmrf_pgm.models.links import components
 
 # How far a forced merge is judged by Ward's criterion (1), and not by the plain mean (0).
 WARD = 0.25
@@ -37,8 +36,7 @@ class Dendrogram:
     def cut(self, count: int) -> np.ndarray:
         """Each track's group, when ``count`` groups are left."""
         size = len(self.merges) + 1
-        made = self.merges[: max(size - count, 0)]
-        return connected_components(coo_array((np.ones(len(made)), made.T), (size, size)), directed=False)[1]
+        return components(size, self.merges[: max(size - count, 0)])
 
 
 def agglomerate(

@@ -10,7 +10,8 @@ import numpy as np
 from chmrf_pgm.graph.factor_graph import FactorGraph
 from chmrf_pgm.graph.terms import PottsTerms
 from chmrf_pgm.inference.coarsening import merged_edges
-from chmrf_pgm.models.joint.start import NOBODY, components
+from chmrf_pgm.models.joint.start import NOBODY
+from chmrf_pgm.models.links import components
 
 
 def colour(people: np.ndarray, neighbours: np.ndarray, most: int | None) -> np.ndarray:

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from chmrf_pgm.models.hints import Knowledge
 from chmrf_pgm.models.joint.appearance import FaceSample, Metric, group_means, learn_map, unit_rows
 from chmrf_pgm.models.joint.link_gains import best_links, blind_gains, link_gains, measure_unlikeness
 from chmrf_pgm.models.joint.priors import near_miss_prior, return_prior
 from chmrf_pgm.models.joint.resemblance import Resemblance, Scale, measure_resemblance
-from chmrf_pgm.models.links import Candidates, find_candidates, tracks_of
+from chmrf_pgm.models.joint.sure_tracks import sure_tracks
+from chmrf_pgm.models.links import Candidates, find_candidates
 from chmrf_pgm.sets.distances import SetMetric
 from chmrf_pgm.tracks.tracklets import Tracklets
 
@@ -78,6 +80,7 @@ def gather_evidence(
     rng: np.random.Generator,
     *,
     coupled: bool = True,
+    knowledge: Knowledge | None = None,
 ) -> Evidence:
     """Link cautiously, learn a metric from those tracks, and compare them as sets.
 
@@ -86,7 +89,7 @@ def gather_evidence(
     candidates, overlaps, alone = find_candidates(tracklets), tracklets.overlaps, np.arange(len(tracklets))
     sample = None if tracklets.feature is None else FaceSample.of(tracklets, tracklets.feature, rng)
     if sample is None:
-        gains = blind_gains(candidates)
+        gains = blind_gains(candidates, tracklets.lengths)
     else:
         first_map = learn_map(
             sample, alone, overlaps, "none" if metric_learning == "none" else "whitening", rng
@@ -96,8 +99,8 @@ def gather_evidence(
     candidates, gains = candidates.keep(gains > HOPELESS_GAIN), gains[gains > HOPELESS_GAIN]
 
     successors = best_links(candidates, gains)
-    sure = candidates if sample is None else candidates.keep(gains >= SURE_GAIN)
-    tracks = tracks_of(sure.successors(sure.link_states(successors))) if coupled else alone
+    least_gain = 0.0 if sample is None else SURE_GAIN
+    tracks = sure_tracks(candidates, gains, successors, least_gain, knowledge) if coupled else alone
     reliability = np.sqrt(np.bincount(tracks, tracklets.lengths).clip(max=FULL_LENGTH) / USUAL_LENGTH)
     if sample is None:
         return Evidence(tracklets, candidates, gains, successors, tracks, reliability, None)

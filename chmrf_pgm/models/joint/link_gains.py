@@ -3,7 +3,7 @@
 import numpy as np
 
 from chmrf_pgm.graph.factor_graph import FactorGraph
-from chmrf_pgm.inference.driver import solve
+from chmrf_pgm.inference.driver import steps
 from chmrf_pgm.inference.hungarian import Hungarian
 from chmrf_pgm.models.joint.appearance import FaceSample, Metric, group_means, in_batches, unit_rows
 from chmrf_pgm.models.joint.resemblance import squared_distances
@@ -16,15 +16,20 @@ BEST_GAIN = 1.75
 UNLIKENESS_COST = 1.9
 MOTION_COST = 0.42
 GAP_COST = 0.15  # a second
-# Without features, motion must decide alone, and a link starts from this gain.
-BLIND_GAIN = 0.9
+# Without features motion decides alone, so a link starts lower and a gap costs more. A few faces predict a
+# path poorly, and are seldom a whole visit, so short tracklets get an allowance.
+BLIND_GAIN = 0.7
+BLIND_GAP_COST = 0.4
+SHORT_ALLOWANCE = 2.5
 END_FACES = 4
 END_SHARE = 0.4
 FEWEST_OVERLAPS = 10
 
 
-def blind_gains(candidates: Candidates) -> np.ndarray:
-    return BLIND_GAIN - motion_cost(candidates.motion, candidates.gap)
+def blind_gains(candidates: Candidates, lengths: np.ndarray) -> np.ndarray:
+    allowance = SHORT_ALLOWANCE / np.minimum(*lengths[candidates.pairs].T).clip(3)
+    cost = motion_cost(candidates.motion, candidates.gap) + BLIND_GAP_COST * candidates.gap
+    return BLIND_GAIN + allowance - cost
 
 
 def link_gains(candidates: Candidates, unlikeness: np.ndarray) -> np.ndarray:
@@ -36,7 +41,8 @@ def best_links(candidates: Candidates, gains: np.ndarray) -> np.ndarray:
     """Linking alone (Algorithm 1, line 1): each tracklet's successor."""
     graph = FactorGraph()
     add_links(graph, candidates, gains)
-    return candidates.successors((solve(graph, Hungarian()).assignment or {})["link"])
+    (result,) = steps(graph, Hungarian())
+    return candidates.successors((result.assignment or {})["link"])
 
 
 def measure_unlikeness(

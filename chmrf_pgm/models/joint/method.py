@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class JointOptions:
     weights: Weights
     nobody: bool
     tune: bool
+    has_own_factors: bool
     gallery: Mapping[str, Any] | None
 
 
@@ -96,13 +97,15 @@ def fit_joint(
         best = climb(_with_learned_beta(best, rng), best.assignment)
         scores_by_solve.append(best.scores)
 
+    if not shares_labels and not options.has_own_factors and not names:
+        best = _renumbered(best, label_count, tracklets.first_frame)
     people = np.where(best.assignment["y"] == label_count, NOBODY, best.assignment["y"])
     if shares_labels and (n_people is None or evidence.looks is not None):
         apart = people_of(best.graph, people, candidates.successors(best.assignment["link"]))
         if n_people is None or len(np.unique(apart[apart != NOBODY])) <= n_people:
             people, names = by_appearance(apart, tracklets.first_frame), {}
     diagnostics = {
-        **start.choice,
+        **start.choices(len(np.unique(people[people != NOBODY]))),
         "scores": scores_by_solve,
         "converged": best.converged,
         "weights": {name: value for name, value in best.graph.params.items() if not np.ndim(value)},
@@ -169,6 +172,15 @@ def _with_learned_beta(climb: Climb, rng: np.random.Generator) -> FactorGraph:
             given_links, {"y": climb.assignment["y"]}, method="pseudo-likelihood", params="beta", seed=rng
         )
     return climb.graph.with_params(beta=learned.params["beta"])
+
+
+def _renumbered(climb: Climb, label_count: int, first_frame: np.ndarray) -> Climb:
+    """People numbered from 0 as they appear, with no gaps. Only the Gaussians tell one label from another."""
+    labels, means = climb.assignment["y"], climb.graph.params["means"]
+    in_order = dict.fromkeys([*labels[np.argsort(first_frame, kind="stable")].tolist(), *range(len(means))])
+    old = np.array(sorted(in_order, key=lambda label: label == label_count))
+    assignment = {**climb.assignment, "y": np.argsort(old)[labels]}
+    return replace(climb, graph=climb.graph.with_params(means=means[old]), assignment=assignment)
 
 
 def _scatter(evidence: Evidence, people: np.ndarray) -> float:

@@ -17,6 +17,9 @@ RANDOM_NEIGHBOURS = 4
 FEWEST_STRANGERS = 10
 # The even-odds similarity lies this far from the most alike strangers toward a track's likeness to itself.
 TOWARD_SAME = 0.15
+# And it is at least this share of that likeness, since a few people show little of how alike strangers can
+# be.
+LEAST_SHARE = 0.5
 # Among n people, the most alike strangers lie TAIL log n spreads out, for n within these limits.
 TAIL = 0.78
 FEWEST_PEOPLE, MOST_PEOPLE = 12, 128
@@ -48,7 +51,7 @@ class Scale:
         # The more people there are, the more alike two of them can be by chance.
         luckiest = min(TAIL * self.spread * np.log(np.clip(self.people, FEWEST_PEOPLE, MOST_PEOPLE)), 0.9)
         even_odds = luckiest + TOWARD_SAME * max(self.same - luckiest, 0.0)
-        return (similarity - even_odds) / self.spread
+        return (similarity - max(even_odds, LEAST_SHARE * self.same)) / self.spread
 
     @property
     def evidence_within_a_track(self) -> float:

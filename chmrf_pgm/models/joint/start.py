@@ -1,16 +1,15 @@
 """The first labels, and with them the number of people, which is chosen outside the graph."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from chmrf_pgm.models.hints import Knowledge
 from chmrf_pgm.models.joint.agglomeration import Dendrogram, agglomerate
 from chmrf_pgm.models.joint.evidence import Evidence
 from chmrf_pgm.models.joint.resemblance import Resemblance, Scale
+from chmrf_pgm.models.links import components
 from chmrf_pgm.models.weights import Weights
 
 NOBODY = -1
@@ -33,13 +32,32 @@ class Start:
 
     Attributes:
         people: A person for each tracklet, numbered in order of appearance, or `NOBODY`.
-        choice: How close the next choices for the number of people were.
+        tree: All the merges, made or not.
         level: The evidence at which merging stopped.
+        is_measured: Whether enough tracks overlap to show how unlike two people are.
     """
 
     people: np.ndarray
-    choice: dict[str, Any] = field(default_factory=dict)
+    tree: Dendrogram | None = None
     level: float = 0.0
+    is_measured: bool = True
+
+    def choices(self, count: int) -> dict[str, Any]:
+        """The evidence against one person fewer than ``count``, and one more. Near 0 it was a close call."""
+        if self.tree is None:
+            return {}
+        # Under k is the evidence for the merge that leaves k people.
+        evidence = dict(zip(range(len(self.tree.merges), 0, -1), self.tree.evidence.tolist(), strict=True))
+        margins = [(count - 1, -1, count - 1), (count + 1, 1, count)]
+        return {
+            "people_by_evidence": self.tree.count_above(0.0),
+            "strangers_measured": self.is_measured,
+            "next_choices": [
+                {"people": people, "margin": round(sign * evidence[merge], 3)}
+                for people, sign, merge in margins
+                if merge in evidence
+            ],
+        }
 
 
 def first_people(
@@ -72,12 +90,14 @@ def first_people(
         groups = tree.cut(tree.count_above(0.0))
     if nobody_scores is not None:
         # False detections must not use up the people's labels, so they are set aside first.
+        groups[tracks[knowledge.nobody]] = len(groups)
         real = (np.bincount(groups[tracks], nobody_scores) <= 0)[groups]
     if evidence.looks is None or not real.any():
         return Start(by_appearance(np.where(real, groups, NOBODY)[tracks], evidence.tracklets.first_frame))
 
     tree = tree if real.all() else merge(real)
-    count = _how_many(tree, n_people, evidence.looks.resemblance.scale)
+    scale = evidence.looks.resemblance.scale
+    count = _how_many(tree, n_people, scale)
     groups = np.full(len(real), NOBODY)
     groups[real] = tree.cut(count)
     # The graph must agree with that choice: evidence is counted from between the last merge and the next.
@@ -89,7 +109,7 @@ def first_people(
         else float(np.clip(around, LOWEST_LEVEL, max(around[0], 0.0) + LEVEL_ROOM).mean())
     )
     return Start(
-        by_appearance(groups[tracks], evidence.tracklets.first_frame), _next_choices(tree, count), level
+        by_appearance(groups[tracks], evidence.tracklets.first_frame), tree, level, scale.is_measured
     )
 
 
@@ -98,17 +118,13 @@ def _how_many(tree: Dendrogram, n_people: int | None, scale: Scale) -> int:
     own = tree.count_above(0.0)
     if n_people is None or AGREEMENT * n_people <= own <= n_people:
         return own
-    # The bound is plainly loose if it leaves room to spare, and every merge is about as good as a track's
-    # own.
+    # The bound is plainly loose if it is over twice the count, or if it leaves room to spare while every
+    # merge is about as good as a track's likeness to itself.
     is_clear_cut = tree.count_above(CLEAR_CUT * scale.evidence_within_a_track) == own
-    if is_clear_cut and own + 2 <= n_people:
+    if 2 * own + 2 < n_people or (is_clear_cut and own + 2 <= n_people):
         return own
     # Where too few overlaps show how alike strangers can be, only a hint is surer than the number given.
     return min(n_people, tree.count_above(CLEARLY_SAME if scale.is_measured else CERTAIN))
-
-
-def components(size: int, pairs: np.ndarray) -> np.ndarray:
-    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (size, size)), directed=False)[1]
 
 
 def by_appearance(people: np.ndarray, first_frame: np.ndarray) -> np.ndarray:
@@ -126,14 +142,3 @@ def _among(resemblance: Resemblance, kept: np.ndarray) -> Resemblance:
     return replace(
         resemblance, pairs=pairs, evidence=resemblance.evidence[both], centres=resemblance.centres[kept]
     )
-
-
-def _next_choices(tree: Dendrogram, count: int) -> dict[str, Any]:
-    """How much evidence speaks against one person fewer, and against one more. Near 0 it was a close call."""
-    made = len(tree.merges) + 1 - count
-    margins = {}
-    if made < len(tree.merges):
-        margins[count - 1] = -tree.evidence[made]
-    if made > 0:
-        margins[count + 1] = tree.evidence[made - 1]
-    return {"next_choices": [{"people": k, "margin": round(float(m), 3)} for k, m in margins.items()]}
