@@ -14,6 +14,7 @@ def demo(out: options.Out = Path("demo"), seed: options.Seed = 0) -> None:
     import numpy as np
 
     from chmrf_pgm.models.chmrf import CHMRF
+    from chmrf_pgm.models.joint.start import by_appearance
     from chmrf_pgm.models.outputs import write_outputs
     from chmrf_pgm.models.weights import Weights
     from chmrf_pgm.support.checks import check_count
@@ -49,7 +50,7 @@ def demo(out: options.Out = Path("demo"), seed: options.Seed = 0) -> None:
         write_outputs(coupled, scratch, doubt=True)
         tracklets.save(scratch / "scene.npz")
         np.savetxt(scratch / "scene.truth.txt", scene.identity, fmt="%d")
-        truth = scene.identity[tracklets.order[tracklets.starts[:-1]]]
+        truth = by_appearance(scene.identity[tracklets.order[tracklets.starts[:-1]]], tracklets.first_frame)
         draw_against_truth({"The halves apart": apart, "Coupled": coupled}, truth).savefig(
             scratch / "coupling.png", dpi=120
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from chmrf_pgm.models.doubt import SOMEONE_ELSE, Doubt, Suspect
+from chmrf_pgm.models.doubt import Doubt, Suspect
 from chmrf_pgm.models.hints import Knowledge
 from chmrf_pgm.tracks.tracklets import Tracklets
 
@@ -30,7 +30,11 @@ def rank_questions(
         while suspects:
             suspect = suspects.pop()
             shown = suspect.members[np.argmax(worth[suspect.members])]
-            label = doubt.labels[shown] if suspect.label == SOMEONE_ELSE else suspect.label
+            # Asking about its own person finds a mistake wherever the group belongs. A whole person can only
+            # be asked about another.
+            own = doubt.labels[shown]
+            is_whole = len(suspect.members) == (doubt.labels == own).sum()
+            label = suspect.label if is_whole else own
             can_ask = (doubt.labels == label) & (people >= 0)
             can_ask[suspect.members] = can_ask[answered[(answered == shown).any(axis=1)]] = False
             if can_ask.any():
