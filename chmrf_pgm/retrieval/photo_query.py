@@ -9,30 +9,12 @@ from chmrf_pgm.retrieval.catalogue import Catalogue
 from chmrf_pgm.support.checks import check_count
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.files import PathLike
-from chmrf_pgm.video.faces import Detector, Faces
+from chmrf_pgm.video.faces import Faces
 from chmrf_pgm.video.photos import describe_photo, read_photo
 from chmrf_pgm.video.settings import Settings
 from chmrf_pgm.video.weights import lasting_name
 
 MOST_LISTED = 12
-CROP_SHARES = np.array([[1.0], [0.8], [0.62]])  # Of a crop's height, what its face may take.
-
-
-class SecondLook:
-    """A detector that, where its scan finds nothing, looks closely at the middle, as at a face it follows."""
-
-    def __init__(self, detector: Detector) -> None:
-        self._detector = detector
-        self.identity, self.convincing, self.follows = detector.identity, detector.convincing, False
-
-    def detect(self, image: np.ndarray, frame: int = 1, recent: np.ndarray | None = None) -> Faces:
-        found = self._detector.detect(image)
-        if len(found) or not self._detector.follows:
-            return found
-        size = np.array(image.shape[1::-1])
-        # `describe_photo` has added a border, of half the photo's shorter side, all round.
-        extent = (size[1] - size.min() / 2) * CROP_SHARES * (0.8, 1.0)
-        return self._detector.detect(image, recent=np.hstack([(size - extent) / 2, extent]))
 
 
 def photo_features(
@@ -68,7 +50,7 @@ def photo_features(
     if detector is None:
         whole = Faces.from_boxes(np.array([[0.0, 0.0, *image.shape[1::-1]]]), np.ones(1))
         return embedder.embed(image, whole)[:, : embedder.face_dimensions]
-    found = describe_photo(image, SecondLook(detector), embedder)
+    found = describe_photo(image, detector, embedder)
     chosen = _choose(photo, found.box, face)
     return found.feature[[chosen], : None if found.has_context[chosen] else embedder.face_dimensions]
 

@@ -80,7 +80,7 @@ class OnnxEmbedder:
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise self._unusable("it is not an ONNX file that can be loaded") from error
 
-        inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
+        inputs = self._session.get_inputs()
         shape = inputs[0].shape if len(inputs) == 1 else []
         if len(shape) != 4 or 3 not in (shape[1], shape[3]):
             raise self._unusable(f"it takes {[given.shape for given in inputs]}, not one colour image")
@@ -91,17 +91,19 @@ class OnnxEmbedder:
         self._input = inputs[0].name
         self._type = np.float16 if inputs[0].type == "tensor(float16)" else np.float32
         try:
-            trial = self._run(np.full((height, width, 3), 100, dtype=np.uint8))
+            trial, *others = self._run(np.full((height, width, 3), 100, dtype=np.uint8))
         except Exception as error:
             raise self._unusable(f"it does not run on one {width} x {height} image of floats") from error
-        if trial.size < 2 or np.squeeze(trial).ndim != 1:
-            raise self._unusable(f"it gives {[given.shape for given in outputs][:3]}, not one vector")
+        # Some embedders also give one number, such as the vector's length. A detector gives several arrays.
+        if trial.size < 2 or np.squeeze(trial).ndim != 1 or any(other.size > 1 for other in others):
+            given = f"{1 + len(others)} arrays" if others else f"an array of shape {trial.shape}"
+            raise self._unusable(f"it gives {given}, not one vector")
         self.dimensions = self.face_dimensions = trial.size
 
     def embed(self, image: np.ndarray, faces: Faces) -> np.ndarray:
         # One face a call, since many published models fix their batch at one.
         vectors = [
-            self._run(aligned(image, points, ARCFACE_LANDMARKS, self._size)) for points in faces.landmarks
+            self._run(aligned(image, points, ARCFACE_LANDMARKS, self._size))[0] for points in faces.landmarks
         ]
         rows = np.array(vectors, dtype=np.float32).reshape(len(faces), self.dimensions)
         if not np.isfinite(rows).all():
@@ -109,10 +111,10 @@ class OnnxEmbedder:
         # These networks are trained on angles, and a vector's length says only how clear the picture was.
         return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
 
-    def _run(self, rgb: np.ndarray) -> np.ndarray:
+    def _run(self, rgb: np.ndarray) -> list[np.ndarray]:
         pixels = ((rgb - self._centre) / self._spread).astype(self._type)
         batch = (pixels.transpose(2, 0, 1) if self._channels_first else pixels)[None]
-        return np.asarray(self._session.run(None, {self._input: batch})[0])
+        return [np.asarray(output) for output in self._session.run(None, {self._input: batch})]
 
     def _unusable(self, reason: str) -> InputError:
         return InputError(

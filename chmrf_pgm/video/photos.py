@@ -11,6 +11,8 @@ from chmrf_pgm.video.faces import Detector, Faces
 from chmrf_pgm.video.opencv import cv2, quiet
 
 SMALLEST_SIDE, LARGEST_SIDE = 128, 1280
+CROP_SHARES = np.array([[1.0], [0.8], [0.62]])  # Of a tight crop's height, what its face may take.
+RIVAL_AREA = 0.5  # A doubtful face counts if it has this share of the area of the largest trusted one.
 
 
 class PhotoFaces(NamedTuple):
@@ -50,16 +52,22 @@ def describe_photo(image: np.ndarray, detector: Detector, embedder: Embedder) ->
     resized = cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
     # A detector needs to see around a face, so a tight crop is given a border.
     border = min(size) // 2
-    found = detector.detect(cv2.copyMakeBorder(resized, *[border] * 4, cv2.BORDER_REPLICATE))
+    padded = cv2.copyMakeBorder(resized, *[border] * 4, cv2.BORDER_REPLICATE)
+    found = detector.detect(padded)
+    if not len(found) and detector.follows:
+        # A scan misses a tilted face, which a close look at the middle, as at a face being followed, finds.
+        extent = size[1] * CROP_SHARES * (0.8, 1.0)
+        found = detector.detect(padded, recent=np.hstack([(padded.shape[1::-1] - extent) / 2, extent]))
     faces = Faces(
         (found.box - (border, border, 0, 0)) / scale, found.confidence, (found.landmarks - border) / scale
     )
 
     middle = faces.box[:, :2] + faces.box[:, 2:] / 2
-    kept = ((middle > 0) & (middle < (width, height))).all(axis=1)
-    # A doubtful detection counts only where the photo has nothing better.
-    kept &= faces.confidence >= min(detector.convincing, faces.confidence[kept].max(initial=0))
-    faces = faces[kept]
-    faces = faces[np.argsort(-faces.box[:, 2:].prod(axis=1), kind="stable")]
+    faces = faces[((middle > 0) & (middle < (width, height))).all(axis=1)]
+    area = faces.box[:, 2:].prod(axis=1)
+    trusted = faces.confidence >= min(detector.convincing, faces.confidence.max(initial=0))
+    # A small doubtful detection is clutter, but a large one may be the photo's subject, turned or in shadow.
+    kept = trusted | (area >= RIVAL_AREA * area[trusted].max(initial=0))
+    faces = faces[kept][np.argsort(-area[kept], kind="stable")]
     has_context = faces.box[:, 1] + 1.6 * faces.box[:, 3] <= height
     return PhotoFaces(faces.box, faces.confidence, embedder.embed(image, faces), has_context)

@@ -22,6 +22,7 @@ from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.tracks.tables import write_table
 from chmrf_pgm.video import extract
 from chmrf_pgm.video.appearance import Appearance
+from chmrf_pgm.video.faces import Faces
 from chmrf_pgm.video.photos import describe_photo
 from chmrf_pgm.video.viola_jones import ViolaJones
 
@@ -220,10 +221,23 @@ def test_a_photo_needs_one_face_or_a_choice(filmed, tmp_path):
     assert bright < dark
 
 
+def test_a_doubtful_face_in_front_is_not_passed_over(filmed, tmp_path, monkeypatch):
+    # In the padded picture: a doubtful face in front, a sure one behind, and a doubtful speck.
+    boxes = np.array([[160.0, 150, 90, 115], [300, 140, 60, 77], [380, 260, 25, 30]])
+    monkeypatch.setattr(ViolaJones, "detect", lambda *_: Faces.from_boxes(boxes, np.array([0.39, 0.55, 0.2])))
+    image = np.zeros((240, 320, 3), np.uint8)
+    assert describe_photo(image, ViolaJones(), Appearance()).confidence.tolist() == [0.39, 0.55]
+    with pytest.raises(InputError, match="shows 2 faces"):
+        CharacterIndex(filmed / "index").search_photo(photo(tmp_path, image))
+
+
 def test_a_tilted_crop_that_the_scan_misses_gets_a_second_look(filmed, tmp_path):
     tilted = cv2.warpAffine(clips.PORTRAIT, cv2.getRotationMatrix2D((263, 226), 30, 1), (512, 600))
     crop = cv2.resize(tilted[115:337, 172:354], None, fx=0.5, fy=0.5)
-    assert not len(describe_photo(crop, ViolaJones(), Appearance()).box)
+    scan_only = ViolaJones()
+    scan_only.follows = False
+    assert not len(describe_photo(crop, scan_only, Appearance()).box)
+    assert len(describe_photo(crop, ViolaJones(), Appearance()).box) == 1
     assert CharacterIndex(filmed / "index").search_photo(photo(tmp_path, crop))[0].video == "plain.avi"
 
 

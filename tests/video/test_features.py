@@ -127,6 +127,25 @@ def test_another_kind_of_network_is_refused(clip, tmp_path, shape, axes, message
         extract(clip, tmp_path, detector="yunet", detector_model=model)
 
 
+@pytest.mark.parametrize(("axes", "is_embedder"), [([1, 2, 3], True), ([1], False)])
+def test_a_second_output_may_only_be_one_number(tmp_path, axes, is_embedder):
+    model = onnx.load(path := mean_colour_model(tmp_path / "m.onnx", [1, 3, 8, 8], [2, 3]))
+    model.graph.node.append(helper.make_node("ReduceMean", ["image"], ["more"], axes=axes, keepdims=0))
+    model.graph.output.append(helper.make_tensor_value_info("more", TensorProto.FLOAT, None))
+    onnx.save(model, path)
+    if is_embedder:
+        assert OnnxEmbedder(path, "sface").dimensions == 3
+    else:
+        with pytest.raises(InputError, match="gives 2 arrays, not one vector"):
+            OnnxEmbedder(path, "sface")
+
+
+def test_a_detector_is_refused_as_an_embedder_before_decoding(clip, yunet, tmp_path, monkeypatch):
+    monkeypatch.setattr("chmrf_pgm.video.extraction.Video", None)
+    with pytest.raises(InputError, match="not a face embedder"):
+        extract(clip, tmp_path, features="sface", feature_model=yunet)
+
+
 def test_dlib_through_a_mock(clip, boxes, tmp_path, monkeypatch):
     class Network:
         def __init__(self, path):
