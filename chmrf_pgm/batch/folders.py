@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from chmrf_pgm.pipeline.earlier import read_json
 from chmrf_pgm.support.archives import check_version
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.files import whole_file
@@ -65,15 +66,6 @@ def read_claim(folder: Path) -> dict[str, Any]:
     if claim := read_json(folder / CLAIM_FILE):
         check_version(folder / CLAIM_FILE, claim.get("format_version"), FORMAT_VERSION)
     return claim
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """A stored object, or nothing if it is missing or damaged, which only means that work is done again."""
-    try:
-        stored = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
-        return {}
-    return stored if isinstance(stored, dict) else {}
 
 
 def release_if_unused(folder: Path) -> None:

@@ -8,8 +8,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from chmrf_pgm.batch.folders import read_claim, read_json, write_claim
+from chmrf_pgm.batch.folders import read_claim, write_claim
 from chmrf_pgm.models.chmrf import CHMRF
+from chmrf_pgm.pipeline.earlier import origin, read_json
 from chmrf_pgm.support.errors import InputError, MissingExtra, Refusal
 from chmrf_pgm.video.record import RECORD_FILE, TRACKS_FILE
 from chmrf_pgm.video.settings import Settings
@@ -61,8 +62,11 @@ class Job:
 
     def is_finished(self) -> bool:
         """Whether the folder holds all the results of this very input, with these very settings."""
-        finished, files = read_claim(self.folder).get("finished"), self._result().get("files")
-        if not finished or not files:
+        finished, result = read_claim(self.folder).get("finished"), self._result()
+        if not finished or not (files := result.get("files")):
+            return False
+        # Another command may have put another input's result there since.
+        if self.source.resolve() not in (origin(result), Path(result.get("source", "")).resolve()):
             return False
         if not all(
             (self.folder / name).is_file() for name in files + [TRACKS_FILE, RECORD_FILE] * self.is_video

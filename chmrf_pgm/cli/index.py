@@ -28,13 +28,18 @@ def index(
 
     from chmrf_pgm.retrieval.hits import one_line
     from chmrf_pgm.retrieval.index import CharacterIndex
+    from chmrf_pgm.retrieval.indexing import add_results
 
     series = CharacterIndex(out)
     if remove is not None:
         series.remove(remove)
     if results:
-        for folder, outcome in zip(results, series.add(results, model=model, embedder=embedder), strict=True):
-            typer.echo(f"{outcome:<10} {one_line(str(folder))}")
+        _, changes = add_results(out.resolve(), results, model, embedder, progress=None)
+        for folder, change in zip(results, changes, strict=True):
+            typer.echo(f"{change.outcome:<10} {one_line(str(folder))}")
+            for old in change.gone:
+                entry = one_line(f"{old.video}, from {old.tracks_file}")
+                typer.echo(f"{'':<10} in place of the same video's entry: {entry}")
     tracks, videos = len(series), len(series.videos)
     typer.echo(
         f"{one_line(str(out))} has {tracks:,} track{'s' * (tracks != 1)} "

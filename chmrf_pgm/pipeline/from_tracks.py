@@ -10,7 +10,7 @@ from chmrf_pgm.pipeline.gallery import describe_stills, list_stills
 from chmrf_pgm.pipeline.results import check_folder, finished_fit, result_files, write_results
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.tracks import columns
-from chmrf_pgm.tracks.files import read_tracklets
+from chmrf_pgm.tracks.files import read_tracklets, refuse_video
 from chmrf_pgm.video.record import RECORD_FILE, VideoRecord, read_record
 from chmrf_pgm.video.weights import digest
 
@@ -31,6 +31,7 @@ def fit_tracks(
     fps: float | None = None,
 ) -> Fit:
     """What ``chmrf fit`` does. By default, ``mot.txt`` is written if the input is a MOTChallenge file."""
+    refuse_video(tracks)
     is_mot = is_mot_file(tracks)
     mot = is_mot if mot is None else mot
     check_folder(out, tracks, result_files(mot=mot))

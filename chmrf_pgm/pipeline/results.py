@@ -1,5 +1,6 @@
 """What every run shares: a fit that Ctrl-C cancels, and a result folder written whole or not at all."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from chmrf_pgm.models.chmrf import CHMRF
 from chmrf_pgm.models.fit import Fit
 from chmrf_pgm.models.outputs import write_outputs
+from chmrf_pgm.pipeline.earlier import is_same_input, origin, read_json
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.files import whole_files
 from chmrf_pgm.tracks.mot import write_mot
@@ -61,6 +63,7 @@ def write_results(
         facts["video"] = {name: getattr(record, name) for name in VIDEO_FACTS} | vars(record.settings)
         facts["video"]["tracks_digest"] = record._tracks_digest
         facts["warnings"] += [f"{record.name} {record.damage}."] * bool(record.damage)
+    earlier = read_json(out / "result.json")
     with whole_files(out) as scratch:
         write_outputs(fit, scratch, doubt=doubt, extra=_writable(facts))
         title = record.name if record else source.name
@@ -71,6 +74,21 @@ def write_results(
             write_mot(scratch / MOT_FILE, fit.tracklets, identities(fit))
         if annotate:
             _write_annotated(fit, source, scratch / ANNOTATED_FILE, progress)
+    _remove_stale(out, earlier, facts["files"], source)
+    if origin(earlier) and not is_same_input(earlier, _writable(facts)):
+        warnings.warn(
+            f"{out} held the result of another input, {origin(earlier)}, which has been replaced. "
+            "Give each input a folder of its own to keep both.",
+            stacklevel=3,
+        )
+
+
+def _remove_stale(out: Path, earlier: dict[str, Any], written: list[str], source: Path) -> None:
+    """Only a file that the earlier result lists goes, since one of the same name may be the user's own."""
+    for name in (MOT_FILE, ANNOTATED_FILE):
+        is_stale = name in (earlier.get("files") or []) and name not in written
+        if is_stale and (out / name).resolve() != source.resolve():
+            (out / name).unlink(missing_ok=True)
 
 
 def identities(fit: Fit) -> np.ndarray:

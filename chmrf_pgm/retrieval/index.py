@@ -103,9 +103,9 @@ class CharacterIndex:
         from chmrf_pgm.retrieval.indexing import add_results
 
         folders = [results] if isinstance(results, str | os.PathLike) else results
-        catalogue, outcomes = add_results(self._folder, list(map(Path, folders)), model, embedder, progress)
+        catalogue, changes = add_results(self._folder, list(map(Path, folders)), model, embedder, progress)
         self._hold(catalogue)
-        return outcomes
+        return [change.outcome for change in changes]
 
     def remove(self, video: PathLike) -> None:
         """Take a video's tracks out, and save the index."""

@@ -19,6 +19,20 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 REQUIRED_ARRAYS = ("frame", "tracklet", "box")
 OPTIONAL_ARRAYS = ("feature", "shot", "fps", "seconds", "confidence")
+VIDEO_ENDINGS = (
+    ".mp4",
+    ".m4v",
+    ".mov",
+    ".mkv",
+    ".avi",
+    ".webm",
+    ".mpg",
+    ".mpeg",
+    ".ts",
+    ".mts",
+    ".wmv",
+    ".flv",
+)
 
 
 def read_tracklets(
@@ -77,12 +91,18 @@ def write_tracklets(path: PathLike, tracklets: Tracklets) -> None:
         raise InputError(f"Tracklets cannot be saved as {path}. End the name in .npz or .csv.")
 
 
+def refuse_video(path: Path) -> None:
+    if path.suffix.lower() in VIDEO_ENDINGS:
+        raise InputError(f"{path} is a video, not a tracks file. Use chmrf video, or fit_video in Python.")
+
+
 def _read_file(path: Path) -> tuple[dict[str, Any], np.ndarray | None, bool]:
     """The arguments of `Tracklets`, each row's line in a text file, and whether it is a MOTChallenge one."""
     if not path.exists() or path.is_dir():
         raise InputError(
             f"{path} {'is a folder' if path.is_dir() else 'does not exist'}. Give a tracks file."
         )
+    refuse_video(path)
     if path.suffix.lower() == ".npz":
         return _read_archive(path), None, False
 

@@ -13,6 +13,7 @@ from chmrf_pgm.batch.cluster import local_client
 from chmrf_pgm.batch.folders import assign_folders
 from chmrf_pgm.batch.jobs import Job, Recipe
 from chmrf_pgm.batch.runner import run_batch
+from chmrf_pgm.pipeline.from_tracks import fit_tracks
 
 
 def scene(path, seed=0):
@@ -49,6 +50,14 @@ def test_any_change_makes_an_input_unfinished(tmp_path):
     (job.folder / "hints.csv").unlink()
     assert job.is_finished()
     scene(job.source, seed=1)
+    assert not job.is_finished()
+
+
+@pytest.mark.filterwarnings("ignore:.*another input")
+def test_a_result_that_another_input_replaced_is_not_finished(tmp_path):
+    job = Job(scene(tmp_path / "x.npz"), tmp_path / "x", Recipe())
+    job.run()
+    fit_tracks(scene(tmp_path / "y.npz", seed=1), job.folder, model=pgm.CHMRF())
     assert not job.is_finished()
 
 

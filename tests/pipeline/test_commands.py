@@ -66,6 +66,40 @@ def test_no_faces_give_an_empty_result(tmp_path):
     assert "No faces were found" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+def test_another_video_replaces_a_result_with_a_warning_and_leaves_nothing_stale(tmp_path):
+    first, second = (clips.write(tmp_path / f"{n}.avi", [clips.scene()] * n) for n in (5, 6))
+    fit_video(first, out := tmp_path / "out", mot=True, annotate=True)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit_video(first.rename(tmp_path / "moved.avi"), out, mot=True, annotate=True)
+    assert not [warning for warning in caught if "replaced" in str(warning.message)]
+    with pytest.warns(UserWarning, match=r"another input, .*moved\.avi, which has been replaced"):
+        fit_video(second, out)
+    assert set(contents(out)) == {*stored(out)["files"], "tracks.npz", "video.npz"}
+
+
+def test_a_fit_removes_its_stale_mot_file_but_never_the_users(tmp_path):
+    (source := tmp_path / "det.txt").write_text("1,4,10,20,30,40,1\n2,4,11,20,30,40,1\n")
+    mot = tmp_path / "mot.txt"
+    run("fit", source, "--out", tmp_path)
+    run("fit", source, "--out", tmp_path, "--no-mot")
+    assert not mot.exists()
+    mot.write_text("mine")
+    run("fit", source, "--out", tmp_path, "--no-mot")
+    assert mot.read_text() == "mine"
+    run("fit", source, "--out", tmp_path)
+    with pytest.warns(UserWarning, match=r"another input, .*det\.txt"):
+        run("fit", mot, "--out", tmp_path, "--no-mot")
+    assert mot.exists()
+
+
+def test_a_video_given_for_tracks_points_to_the_right_command(tmp_path):
+    video = clips.write(tmp_path / "clip.avi", [clips.scene()] * 2)
+    with pytest.raises(pgm.InputError, match="chmrf video"):
+        run("fit", video, "--out", tmp_path)
+    with pytest.raises(pgm.InputError, match="fit_video"):
+        pgm.read_tracklets(video)
+
+
 def test_mot_in_gives_mot_out_at_the_sequence_rate(tmp_path):
     rows = [f"{frame},-1,{10 + frame},20,30,60,0.9,-1,-1,-1" for frame in [*range(1, 11), *range(17, 27)]]
     (tmp_path / "det").mkdir()

@@ -75,6 +75,19 @@ def test_a_refit_replaces_its_old_entries(index, tmp_path):
     assert [hit.name for hit in reopened.search_name("Anna")] == ["Anna", "Anna", None, None]
 
 
+def test_the_command_names_the_entry_that_a_copy_replaces(index, tmp_path, chmrf):
+    copy = episode(tmp_path / "copy", [0, 1, 0, 2])
+    lines = chmrf("index", copy, "--out", tmp_path / "index", "--embedder", "net").stdout.splitlines()
+    assert lines[0].split() == ["replaced", str(copy)]
+    assert f"entry: one.npz, from {tmp_path}" in lines[1]
+    assert lines[2].endswith("4 tracks of 1 video.")
+
+
+def test_a_folder_of_results_is_told_from_a_result(index, tmp_path):
+    with pytest.raises(InputError, match=r"holds result folders.*\*$"):
+        index.add(tmp_path)
+
+
 def test_videos_of_one_name_are_told_apart_by_their_folders(index, tmp_path):
     index.add(episode(tmp_path / "later" / "one", [3], seed=1), embedder="net")
     assert index.videos == [f"{tmp_path.name}/one/one.npz", "later/one/one.npz"]
