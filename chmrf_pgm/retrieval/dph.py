@@ -21,7 +21,8 @@ from chmrf_pgm.support.files import PathLike
 
 BINARY_PULL = 0.3
 # In a query for both, what a difference in every bit costs, in units of log probability.
-IDENTITY_WEIGHT = 20.0
+# Short codes give mild probabilities, which a larger weight would drown.
+IDENTITY_WEIGHT = 5.0
 
 
 def dual_loss(

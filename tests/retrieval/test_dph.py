@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
+from sklearn.datasets import load_digits
 from sklearn.metrics import average_precision_score
 
 from chmrf_pgm.retrieval import DPH
@@ -60,6 +61,20 @@ def test_one_code_answers_all_three_queries(model):
         toggled.append(precision(order, person & (table.smile == smile)))
     assert np.mean(same) > 0.9
     assert np.mean(toggled) > 0.85
+
+
+def test_a_short_code_still_heeds_the_attribute_in_a_query_for_both():
+    pixels, digit = load_digits(return_X_y=True)
+    inverted, even = np.random.default_rng(2).random(len(digit)) < 0.5, np.arange(len(digit)) % 2 == 0
+    images = np.where(inverted[:, None], 16 - pixels, pixels)
+    model = DPH(bits=32, steps=300).fit(
+        images, np.where(even, digit, -1), {"ink": np.where(even, np.nan, inverted)}
+    )
+    codes, right = model.encode(images), []
+    for row in range(50):
+        found = model.search(codes, like=codes[row], attributes={"ink": not inverted[row]}, top=10)
+        right.append((digit[found] == digit[row]) & (inverted[found] != inverted[row]))
+    assert np.mean(right) > 0.75
 
 
 def test_attributes_are_read_from_the_codes(model):
