@@ -34,7 +34,7 @@ def measure(*command: object, repeats: int = 1) -> tuple[float, float]:
 
 
 def fit(title: str, scene: Path, *options: object, repeats: int = 1) -> float:
-    out = scene.with_name("out")
+    out = scene.with_suffix(".out")
     seconds, megabytes = measure(
         CHMRF, "fit", scene.with_suffix(".npz"), "--out", out, *options, repeats=repeats
     )

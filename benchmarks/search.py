@@ -194,9 +194,9 @@ def million(_: Path) -> Table:
         bare = faiss.IndexBinaryFlat(8 * catalogue.codes.shape[1])
         bare.add(catalogue.codes)
         query_codes = catalogue.quantiser.encode(queries)
-        began = time.process_time()
+        began = time.perf_counter()
         index.search_features(queries[0])
-        opening = time.process_time() - began
+        opening = time.perf_counter() - began
 
         searches: dict[str, Callable[[int], Any]] = {
             "FAISS alone": lambda i: bare.search(query_codes[[i]], 20),
@@ -207,9 +207,9 @@ def million(_: Path) -> Table:
         # In turns, so that all three meet the same machine.
         for i in range(len(queries)):
             for column, search in enumerate(searches.values()):
-                began = time.process_time()
+                began = time.perf_counter()
                 search(i)
-                seconds[i, column] = time.process_time() - began
+                seconds[i, column] = time.perf_counter() - began
         size = sum(file.stat().st_size for file in folder.iterdir())
 
     medians, count = np.median(seconds, axis=0), len(catalogue.codes)

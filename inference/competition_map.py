@@ -26,7 +26,6 @@ BEST_KNOWN = {
 }
 TOO_WIDE = [
     "CNF/2bitcomp_5.cnf",
-    "CNF/c432.isc.cnf",
     "ObjectDetection/ObjectDetection_35",
     "linkage/linkage_14",
 ]

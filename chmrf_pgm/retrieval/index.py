@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from chmrf_pgm.retrieval.catalogue import INDEX_FILE, LABELS, Catalogue, load_catalogue, save_catalogue
 from chmrf_pgm.retrieval.hits import Hit, one_line
 from chmrf_pgm.retrieval.stored_faces import read_faces
+from chmrf_pgm.support.blas import one_blas_thread
 from chmrf_pgm.support.checks import check_count
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.extras import require
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from chmrf_pgm.retrieval.dsh import DSH
 
 TOP = 20
-FEWEST_SPARES = 20  # The shortlist is twice as long as the answer, and at least this much longer.
+FEWEST_SPARES = 10  # The shortlist is half again as long as the answer, and at least this much longer.
 MOST_EXAMPLES = 16  # Of a name's tracks, this many stand for it.
 MOST_QUERY_FACES = 256
 MOST_RERANKED = 5000
@@ -119,6 +120,7 @@ class CharacterIndex:
             save_catalogue(smaller := self._catalogue.with_parts(parts), self._folder)
         self._hold(smaller)
 
+    @one_blas_thread()
     def search_photo(
         self,
         photo: PathLike,
@@ -147,6 +149,7 @@ class CharacterIndex:
         faces = photo_features(catalogue, photo, face, cropped, detector_model, feature_model)
         return self._search(catalogue.quantiser.encode(faces), faces if rerank else None, top)
 
+    @one_blas_thread()
     def search_features(self, features: ArrayLike, *, top: int = TOP, rerank: bool = True) -> list[Hit]:
         """The tracks most like one person's faces, given as a vector or rows from the index's embedder."""
         from chmrf_pgm.sets.inputs import as_rows
@@ -241,6 +244,7 @@ class CharacterIndex:
                 marked[rows] = np.isin(catalogue.entries["person"][rows], people)
         return marked
 
+    @one_blas_thread()
     def _search_like(self, rows: np.ndarray, top: int, rerank: bool, unnamed_only: bool = False) -> list[Hit]:
         query = None
         if rerank:
@@ -252,7 +256,7 @@ class CharacterIndex:
         self, codes: np.ndarray, query: np.ndarray | None, top: int, unnamed_only: bool = False
     ) -> list[Hit]:
         """The tracks nearest to any of ``codes``, reranked if there are ``query`` faces."""
-        count = top if query is None else top + max(top, FEWEST_SPARES)
+        count = top if query is None else top + max(top // 2, FEWEST_SPARES)
         rows, hamming = self._shortlist(codes, count, unnamed_only)
         order, distance = np.arange(len(rows)), np.full(len(rows), np.nan)
         if query is not None:

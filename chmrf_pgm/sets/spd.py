@@ -5,10 +5,8 @@ the logarithm is kept as ``shift · I + Σ_i weights_i u_i u_iᵀ``, and no d ×
 small set of large images.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +17,7 @@ from chmrf_pgm.sets.linear import centred, leading_directions, principal_axes
 from chmrf_pgm.sets.stacks import Stack, overlap_matrix, overlap_pairs, squares_from_products
 
 RIDGE = 1e-3
-BATCH_ENTRIES = 2**16
-MANY_SETS = 128
+BATCH_ENTRIES = 2**15
 MOST_FLAT_ENTRIES = 2**26
 TINY = 1e-290
 
@@ -42,8 +39,8 @@ class LogSPD(NamedTuple):
 
 def log_covariances(sets: Sequence[np.ndarray], ridge: float = RIDGE, extra: float = 0.0) -> list[LogSPD]:
     """log C for each set, where C is the sample covariance plus ``ridge`` · (its trace + ``extra``) · I."""
-
-    def logs_of(members: list[int]) -> dict[int, LogSPD]:
+    logs: dict[int, LogSPD] = {}
+    for members in _batches(sets):
         images = np.array([sets[index] for index in members])
         scatter, bases = principal_axes(centred(images))
         variances = scatter / max(images.shape[1] - 1, 1)
@@ -52,12 +49,7 @@ def log_covariances(sets: Sequence[np.ndarray], ridge: float = RIDGE, extra: flo
         traces = np.where(traces > TINY, traces, np.vecdot(images[:, 0], images[:, 0]))
         floors = ridge * np.where(traces > TINY, traces, 1)
         found = map(LogSPD, np.log(floors), np.log1p(variances / floors[:, None]), bases)
-        return dict(zip(members, found, strict=True))
-
-    # LAPACK gives a small eigenproblem one core, and releases Python's lock, so batches go side by side.
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        batches = (pool.map if len(sets) >= MANY_SETS else map)(logs_of, _batches(sets))
-        logs = {index: log for batch in batches for index, log in batch.items()}
+        logs.update(zip(members, found, strict=True))
     return [logs[index] for index in range(len(sets))]
 
 
