@@ -142,7 +142,8 @@ def _as_array(engine: str, given: Any, dtype: type) -> np.ndarray:
         raise InputError(
             f"{engine} must put one array over all variables in an Estimate, not one for each block."
         )
-    if np.isnan(array := np.array(given, dtype=dtype)).any():
+    array: np.ndarray = np.array(given, dtype=dtype)
+    if np.isnan(array).any():
         raise InputError(f"{engine} gave NaN in its Estimate. Subtract the highest score before np.exp.")
     return array
 
