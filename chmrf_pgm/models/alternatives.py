@@ -21,8 +21,8 @@ class Alternatives:
     Attributes:
         group: The group that moves, in ``groups``.
         label: Where it goes.
-        gain: The change of the score.
-        changed: Rows of a move's number and a variable that it changes.
+        gain: The change of the score, or -inf for a move that only trades two people's names.
+        changed: Distinct rows of a move's number and a variable that it changes.
     """
 
     groups: Groups
@@ -32,18 +32,33 @@ class Alternatives:
     changed: np.ndarray
 
 
-def alternatives(chain: Chain) -> list[Alternatives]:
-    room = make_room(chain.problem.size, len(chain.scratch))
+def alternatives(chain: Chain, faces: np.ndarray) -> list[Alternatives]:
+    """``faces`` is the number that each variable stands for."""
+    size, state = chain.problem.size, chain.position.state
+    room = make_room(size, len(chain.scratch))
     found = []
     for groups in hierarchy(chain):
-        # Were most of one label to evict most of another, the two would only trade names.
-        own = chain.position.state[groups.members]
+        # Most of a label evicts nobody: it would only trade names, and its merge would go unseen.
+        own = state[groups.members]
         is_minor = 2 * np.diff(groups.start) <= np.bincount(own)[own[groups.start[:-1]]]
         longest = np.where(is_minor, LONGEST_SWAP, 1)
         moves, gains, changed = _try_moves(chain.adjacency, chain.position, groups, longest, room)
         group, label = joined([moves]).reshape(-1, 2).T
-        found.append(Alternatives(groups, group, label, gains, changed.reshape(-1, 2)))
+        changed = np.column_stack(np.divmod(np.unique(changed.reshape(-1, 2) @ [size, 1]), size))
+        # Smaller groups can do the same, by evicting each other in turn.
+        source = own[groups.start[group]]
+        gains[
+            _most_leave(source, changed, state, faces) & _most_leave(label, changed, state, faces)
+        ] = -np.inf
+        found.append(Alternatives(groups, group, label, gains, changed))
     return found
+
+
+def _most_leave(label: np.ndarray, changed: np.ndarray, state: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """For each move, whether it takes most of the faces out of its entry of ``label``."""
+    move, variable = changed.T
+    leaving = np.bincount(move, faces[variable] * (state[variable] == label[move]), len(label))
+    return 2 * leaving > np.bincount(state, faces)[label]
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 Sampling the posterior would mix slowly and swap labels. Instead the answer is weighed against its neighbours:
 the assignments that one group move reaches. Each has odds exp(gain / T) against the answer, and a variable's
-probability is the answer's share among those that change it. No label is ever renamed, so none can switch.
+probability is the answer's share among those that change it. Moves that only rename people are left out, so
+no label can switch.
 """
 
 from dataclasses import dataclass
@@ -22,8 +23,10 @@ from chmrf_pgm.tracks.tracklets import Tracklets
 # The fit's weights are set to decide well, and these shares of them to give odds. The Gaussians were fitted
 # to this very answer, so they are no evidence for it; links are weighted up to hold tracks together.
 TRUST = {"appearance": 0.0, "link": 0.4, "coupling": 0.4}
-TEMPERATURE = 0.6
+TEMPERATURE = 0.5
 STEADY_FACES = 30
+# T grows by exp(this times the misfit): a tracklet unlike the rest of its person is often mixed, or hidden.
+MISFIT_WEIGHT = 5.0
 # Edges this strong are constraints, and no noisy evidence.
 CONSTRAINT = 100.0
 SUSPECTS_PER_LEVEL = 200
@@ -67,8 +70,8 @@ def measure_doubt(solution: Solution, tracklets: Tracklets, seed: int) -> Doubt:
     trusted = {name: TRUST[name] * value for name, value in graph.params.items() if name in TRUST}
     chain = chain_at(graph.with_params(trusted), solution.assignment, seed)
     problem, y, link = chain.problem, graph["y"].ids, graph["link"].ids
-    faces = np.zeros(problem.size)
-    faces[y] = tracklets.lengths
+    faces, misfit = np.zeros((2, problem.size))
+    faces[y], misfit[y] = tracklets.lengths, solution.misfit
 
     # First each variable on its own, with all the others as they are.
     local, firsts = chain.all_local_scores(), problem.offsets[:-1]
@@ -78,16 +81,20 @@ def measure_doubt(solution: Solution, tracklets: Tracklets, seed: int) -> Doubt:
     person_odds = np.bincount(problem.owner, single * in_use) - 1
 
     # Then the groups, whose lowest level takes the place of that for every label in one.
-    levels, suspects = alternatives(chain), []
+    levels, suspects = alternatives(chain, faces), []
     price = _price_of_a_label(levels, chain)
     if levels:
         person_odds[levels[0].groups.members] = 0.0
     for level in levels:
         start, members, group_of, _ = level.groups
         size = np.add.reduceat(faces[members], start[:-1])
-        group, label, odds, move_odds = _weigh(level, chain, size, price, solution.temperature)
-        person_odds[members] += np.bincount(group, odds, len(size))[group_of[members]]
-        moves, changed = np.divmod(np.unique(level.changed @ [problem.size, 1]), problem.size)
+        mean_misfit = np.add.reduceat((faces * misfit)[members], start[:-1]) / size.clip(1)
+        noise = max(solution.temperature, 0.01) * np.exp(MISFIT_WEIGHT * mean_misfit)
+        group, label, odds, move_odds = _weigh(level, chain, size, price, noise)
+        # Nested groups repeat much the same mistake, so only the likeliest level counts.
+        level_odds = np.bincount(group, odds, len(size))[group_of[members]]
+        person_odds[members] = np.maximum(person_odds[members], level_odds)
+        moves, changed = level.changed.T
         link_odds += np.bincount(changed, move_odds[moves], problem.size)[link]
         for at in np.argsort(-odds * size[group])[:SUSPECTS_PER_LEVEL]:
             own = members[start[group[at]] : start[group[at] + 1]]
@@ -120,7 +127,7 @@ def _price_of_a_label(levels: list[Alternatives], chain: Chain) -> float:
 
 
 def _weigh(
-    level: Alternatives, chain: Chain, size: np.ndarray, price: float, noise: float
+    level: Alternatives, chain: Chain, size: np.ndarray, price: float, noise: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """The group, label and odds of each way for a group to be wrong; and the odds of each move."""
     groups, own = level.groups, _labels_of(level.groups, chain)
@@ -129,7 +136,7 @@ def _weigh(
     # A group's many edges repeat much the same evidence, so T grows as the root of their total weight. A few
     # faces are less to go on than many.
     unsteadiness = (STEADY_FACES / size.clip(1, STEADY_FACES)) ** 0.25
-    temperature = TEMPERATURE * max(noise, 0.01) * np.sqrt(1 + weight) * unsteadiness
+    temperature = TEMPERATURE * noise * np.sqrt(1 + weight) * unsteadiness
     move_odds = _odds(level.gain / temperature[level.group])
 
     # Leaving for a person who has no label loses the ties to the rest of its own.

@@ -20,6 +20,7 @@ class Solution:
         people: Each tracklet's person, or -1 for nobody, where that is not simply its state of ``"y"``.
         names: The people that a gallery has named.
         temperature: How noisy the graph's evidence is, for probabilities.
+        misfit: How much less each tracklet looks like the rest of its person than is usual, in cosines.
     """
 
     graph: FactorGraph
@@ -29,3 +30,4 @@ class Solution:
     people: np.ndarray | None = None
     names: dict[int, str] = field(default_factory=dict)
     temperature: float = 0.5
+    misfit: np.ndarray | float = 0.0

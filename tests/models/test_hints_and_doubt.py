@@ -111,6 +111,29 @@ def test_wrong_tracklets_are_less_sure_than_right_ones():
     assert np.mean(wrong) < np.mean(right) - 0.02
 
 
+def test_two_people_who_could_trade_names_are_not_in_doubt():
+    # One person here has two equal halves, which can swap labels with another person in three moves.
+    scene = pgm.simulate(seed=1, difficulty=0.5)
+    fit = pgm.CHMRF(5).fit(scene.tracklets)
+    assert accuracy(scene, fit) == 1
+    assert fit.probabilities.min() > 0.99
+
+
+@pytest.mark.parametrize("seed", [1, 3, 4])
+def test_a_tracklet_unlike_its_person_is_doubted_though_its_links_are_good(seed):
+    given = pgm.simulate(seed=seed, difficulty=0.5).tracklets
+    clean = pgm.CHMRF(5).fit(given)
+    middle = next(i for i in np.flatnonzero(clean.successors >= 0) if i in clean.successors)
+    feature = given.feature.copy()
+    feature[given.rows(middle)] += np.random.default_rng(seed).normal(0, 0.5, feature.shape[1])
+    spoiled = pgm.CHMRF(5).fit(
+        pgm.Tracklets(given.frame, given.tracklet, given.box, feature, shot=given.shot)
+    )
+    assert np.array_equal(spoiled.labels, clean.labels)
+    assert spoiled.probabilities.argmin() == middle
+    assert spoiled.probabilities[middle] < 0.8 < clean.probabilities[middle]
+
+
 def test_a_hint_removes_doubt_and_none_is_computed_unasked(scene, fit):
     unsure = int(fit.probabilities.argmin())
     peer = int(

@@ -19,6 +19,7 @@ from chmrf_pgm.models.joint.colouring import colour, people_of
 from chmrf_pgm.models.joint.evidence import Evidence
 from chmrf_pgm.models.joint.gallery import find_cast
 from chmrf_pgm.models.joint.nobody import nobody_scores
+from chmrf_pgm.models.joint.residuals import misfit, scatter
 from chmrf_pgm.models.joint.start import NOBODY, by_appearance, first_people
 from chmrf_pgm.models.links import END
 from chmrf_pgm.models.solution import Solution
@@ -117,7 +118,8 @@ def fit_joint(
         diagnostics,
         people=people,
         names=names,
-        temperature=_scatter(evidence, people) * best.graph.params.get("beta", 1.0),
+        temperature=scatter(evidence, people) * best.graph.params.get("beta", 1.0),
+        misfit=misfit(evidence, people),
     )
 
 
@@ -181,18 +183,6 @@ def _renumbered(climb: Climb, label_count: int, first_frame: np.ndarray) -> Clim
     old = np.array(sorted(in_order, key=lambda label: label == label_count))
     assignment = {**climb.assignment, "y": np.argsort(old)[labels]}
     return replace(climb, graph=climb.graph.with_params(means=means[old]), assignment=assignment)
-
-
-def _scatter(evidence: Evidence, people: np.ndarray) -> float:
-    """How much the evidence varies among pairs of tracks that show one person: the video's own measure of
-    noise.
-    """
-    if evidence.looks is None:
-        return 1.0
-    resemblance, person = evidence.looks.resemblance, np.zeros(len(evidence.reliability), dtype=np.int64)
-    person[evidence.tracks] = people
-    own = resemblance.evidence[np.equal(*person[resemblance.pairs].T)]
-    return float(np.clip(own.std(), 0.1, 2.0)) if len(own) > 2 else 0.5
 
 
 def _links_within(evidence: Evidence, labels: np.ndarray) -> np.ndarray:
