@@ -45,6 +45,7 @@ from .tracks.scores import score_tracks
 from .tracks.simulator import simulate
 from .tracks.tracklets import Tracklets
 
+__version__: str
 __all__ = [
     "CHMRF",
     "ICM",

@@ -1,12 +1,13 @@
 """The entry point: lists the subcommands, and turns errors and warnings into plain lines."""
 
 import importlib
-import importlib.util
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+import chmrf_pgm
 from chmrf_pgm.support.errors import InputError, MissingExtra, Refusal
 
 COMMANDS = ["demo", "fit", "video", "batch", "score", "index", "search", "solve", "compare"]
@@ -19,10 +20,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
 for name in COMMANDS:
-    if importlib.util.find_spec(f"chmrf_pgm.cli.{name}"):
-        app.command()(getattr(importlib.import_module(f"chmrf_pgm.cli.{name}"), name))
+    app.command()(getattr(importlib.import_module(f"chmrf_pgm.cli.{name}"), name))
+
+
+@app.callback(invoke_without_command=True)
+def show_version(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        typer.echo(f"chmrf {chmrf_pgm.__version__}")
+        raise typer.Exit
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from chmrf_pgm.cli import options
 
 def batch(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Videos and tracks files.", readable=False)
+        list[Path], typer.Argument(metavar="FILE", help="Videos and tracks files.", readable=False)
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Each input's results go in DIR/STEM.")],
     scheduler: Annotated[

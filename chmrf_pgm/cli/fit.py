@@ -24,7 +24,7 @@ def fit(
     nobody: options.Nobody = False,
     tune: options.Tune = False,
     doubt: options.Doubt = True,
-    features: Annotated[
+    feature_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Features kept beside the tracks.")
     ] = None,
     fps: options.Fps = None,
@@ -41,7 +41,7 @@ def fit(
         gallery=gallery,
         doubt=doubt,
         mot=mot,
-        features=features,
+        features=feature_file,
         fps=fps,
     )
     typer.echo(options.summary(result, out))

@@ -10,7 +10,7 @@ def index(
     out: Annotated[Path, typer.Option(metavar="INDEX", help="The index's folder. Later calls add to it.")],
     results: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="RESULT_DIR...", help="Folders that chmrf video or chmrf fit wrote."),
+        typer.Argument(metavar="RESULT_DIR", help="Folders that chmrf video or chmrf fit wrote."),
     ] = None,
     model: Annotated[
         Path | None,
@@ -26,9 +26,9 @@ def index(
     if bool(results) == (remove is not None):
         raise typer.BadParameter("give result folders to add, or else --remove VIDEO")
 
-    from chmrf_pgm.retrieval.hits import one_line
     from chmrf_pgm.retrieval.index import CharacterIndex
     from chmrf_pgm.retrieval.indexing import add_results
+    from chmrf_pgm.support.names import one_line
 
     series = CharacterIndex(out)
     if remove is not None:

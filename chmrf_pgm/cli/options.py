@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from chmrf_pgm.support.names import folded, one_line
+
 if TYPE_CHECKING:
     from chmrf_pgm.models.chmrf import CHMRF
     from chmrf_pgm.models.fit import Fit
@@ -27,7 +29,7 @@ MetricLearning = Annotated[
     str, typer.Option(metavar="whitening|itml|none", help="What is learned from the video's own tracks.")
 ]
 WeightsFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Weights learned from labelled scenes.")
+    Path | None, typer.Option(metavar="FILE", help="The factors' weights, learned from labelled scenes.")
 ]
 Nobody = Annotated[bool, typer.Option("--nobody", help="Leave false detections as nobody, person -1.")]
 Tune = Annotated[bool, typer.Option("--tune", help="Learn beta from the first answer, and solve again.")]
@@ -94,7 +96,9 @@ def make_model(
 
 def summary(fit: "Fit", out: Path) -> str:
     counts = fit.diagnostics
+    unmatched = [name for name in fit._gallery or () if folded(name) not in map(folded, fit.names.values())]
+    lists = {"Named": list(fit.names.values()), "In the gallery, but not found": unmatched}
     return (
         f"{counts['faces']:,} faces in {counts['tracklets']:,} tracklets: {counts['tracks']:,} tracks, "
         f"{fit.n_people:,} {'person' if fit.n_people == 1 else 'people'}. Results are in {out}"
-    )
+    ) + "".join(f"\n{title}: {one_line(', '.join(names))}" for title, names in lists.items() if names)

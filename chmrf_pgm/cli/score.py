@@ -26,7 +26,7 @@ def score(
     truth_file: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[TRUTH]",
+            metavar="TRUTH",
             help="One identity for each row, a CSV of labelled boxes, or a MOTChallenge gt.txt.",
         ),
     ] = None,

@@ -13,6 +13,7 @@ from chmrf_pgm.models.links import END, tracks_of
 from chmrf_pgm.models.solution import Solution
 from chmrf_pgm.support.checks import check_count
 from chmrf_pgm.support.files import PathLike
+from chmrf_pgm.support.names import folded
 from chmrf_pgm.tracks.tracklets import Tracklets
 
 if TYPE_CHECKING:
@@ -62,9 +63,8 @@ class Fit:
         present = set(self.labels.tolist()) - {-1}
         self.n_people = len(present)
         hinted = {int(self.labels[number]): name for number, name in knowledge.names.items()}
-        from_gallery = {
-            person: name for person, name in solution.names.items() if name not in hinted.values()
-        }
+        taken = set(map(folded, hinted.values()))
+        from_gallery = {person: name for person, name in solution.names.items() if folded(name) not in taken}
         self.names = {
             person: name for person, name in sorted({**from_gallery, **hinted}.items()) if person in present
         }
@@ -125,8 +125,8 @@ class Fit:
         """The pairs of tracklets most worth asking a person about, best first.
 
         Returns:
-            The ids ``tracklet`` and ``other``, whether the fit has them as the ``same`` person, and the
-            ``faces`` that an answer is expected to mend.
+            The ids ``tracklet`` and ``other``, whether the fit has them as the ``same`` person, and
+            ``expected_faces``, the number that an answer is expected to mend.
         """
         from chmrf_pgm.models.questions import rank_questions
 

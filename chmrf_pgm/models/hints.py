@@ -1,5 +1,6 @@
 """A person's corrections, and the factors that they become."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from chmrf_pgm.graph.factor_graph import FactorGraph
 from chmrf_pgm.support.archives import check_version
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.files import PathLike
+from chmrf_pgm.support.names import folded
 from chmrf_pgm.tracks.tracklets import Tracklets
 
 FORMAT_VERSION = 1
@@ -46,7 +48,8 @@ class Hints:
     Args:
         same: Pairs that show one person.
         different: Pairs that show two people.
-        names: A name for each of some tracklets. One name is one person, and two names are two.
+        names: A name for each of some tracklets. One name, in any letter case, is one person, and two
+            names are two.
         nobody: False detections.
     """
 
@@ -59,6 +62,8 @@ class Hints:
         nobody: Iterable[Any] = (),
     ) -> None:
         self._hints: list[Hint] = []
+        # The `stamp` of the tracklets that these were made for, if that is known, and where it was read.
+        self._stamps: dict[str, str] = {}
         for kind, pairs in (("same", same), ("different", different)):
             for pair in pairs:
                 if isinstance(pair, str) or np.shape(pair) != (2,):
@@ -74,7 +79,7 @@ class Hints:
 
     def __add__(self, other: "Hints") -> "Hints":
         both = Hints()
-        both._hints = self._hints + other._hints
+        both._hints, both._stamps = self._hints + other._hints, self._stamps | other._stamps
         return both
 
     def __repr__(self) -> str:
@@ -86,7 +91,8 @@ class Hints:
 
         from chmrf_pgm.tracks.tables import write_table
 
-        rows = [("version", "", FORMAT_VERSION), *((h.kind, h.tracklet, h.value) for h in self._hints)]
+        rows = [("version", "", FORMAT_VERSION), *(("stamp", "", mark) for mark in self._stamps)]
+        rows += [(hint.kind, hint.tracklet, hint.value) for hint in self._hints]
         write_table(pd.DataFrame(rows, columns=COLUMNS, dtype=object), path)
 
 
@@ -105,6 +111,8 @@ def read_hints(path: PathLike) -> Hints:
             check_version(
                 path, int(float(value)) if value.replace(".", "", 1).isdecimal() else value, FORMAT_VERSION
             )
+        elif kind == "stamp":
+            hints._stamps[value.lower()] = where
         elif kind not in KINDS:
             raise InputError(f"{where}: '{kind}' is not a hint. Use one of: {', '.join(KINDS)}.")
         elif not tracklet or not (value or kind == "nobody"):
@@ -112,6 +120,23 @@ def read_hints(path: PathLike) -> Hints:
         else:
             hints._hints.append(Hint(kind, tracklet, value, where))
     return hints
+
+
+def stamp(tracklets: Tracklets) -> str:
+    """A mark that changes when ids come to mean other faces, as they do with another detector.
+
+    It is stored in hints files, so it must never be worked out in another way. Boxes enter by their order
+    alone, which rounding keeps. The letter in front stops a spreadsheet from reading it as a number.
+    """
+    left = tracklets.box[tracklets.order[tracklets.starts[:-1]], 0]
+    columns = (
+        tracklets.ids,
+        tracklets.first_frame,
+        tracklets.last_frame,
+        np.lexsort((left, tracklets.first_frame)),
+    )
+    text = "\n".join(",".join(map(str, row)) for row in zip(*(c.tolist() for c in columns), strict=True))
+    return "t" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
 def as_hints(given: Hints | PathLike | None) -> Hints:
@@ -152,6 +177,13 @@ class Knowledge:
 
 def resolve(hints: Hints, tracklets: Tracklets, n_people: int | None) -> Knowledge:
     """Find the tracklets that the hints speak of, and refuse hints that contradict each other."""
+    for mark, where in hints._stamps.items():
+        if mark != stamp(tracklets):
+            raise InputError(
+                f"{where}: these hints were made for other tracklets, so their ids may mean other faces. Use "
+                "the input, detector and features that they were made with, or, if the ids still hold, "
+                "remove that line."
+            )
     same: list[tuple[int, int, list[Hint]]] = []
     different: list[tuple[int, int, list[Hint]]] = []
     first_named: dict[str, tuple[int, Hint]] = {}
@@ -163,14 +195,15 @@ def resolve(hints: Hints, tracklets: Tracklets, n_people: int | None) -> Knowled
         if hint.kind == "nobody":
             nobody[subject] = hint
         elif hint.kind == "name":
-            earlier, earlier_hint = first_named.setdefault(hint.value, (subject, hint))
+            earlier, earlier_hint = first_named.setdefault(folded(hint.value), (subject, hint))
             same += [(earlier, subject, [earlier_hint, hint])] * (earlier != subject)
         else:
             other = tracklet_number(tracklets, hint.value, f"The hint {hint}")
             (same if hint.kind == "same" else different).append((subject, other, [hint]))
+    spellings = [hint.value for _, hint in first_named.values()]
     if len(first_named) > min(n_people or MOST_NAMES, MOST_NAMES):
         raise InputError(
-            f"The hints name {len(first_named)} people ({', '.join(list(first_named)[:12])}), but at most "
+            f"The hints name {len(first_named)} people ({', '.join(spellings[:12])}), but at most "
             f"{n_people or MOST_NAMES} are allowed. Check the spelling, or raise the number of people."
         )
     different += [(a, b, [x, y]) for (a, x), (b, y) in combinations(first_named.values(), 2)]
@@ -183,7 +216,7 @@ def resolve(hints: Hints, tracklets: Tracklets, n_people: int | None) -> Knowled
             [(a, b) for a, b, _ in pairs if a != b and not {a, b} <= nobody.keys()], np.int64
         ).reshape(-1, 2)
 
-    names = {number: name for name, (number, _) in first_named.items()}
+    names = {number: hint.value for number, hint in first_named.values()}
     false, known = (np.array(list(numbers), dtype=np.int64) for numbers in (nobody, told))
     return Knowledge(array(same), array(different), names, false, known)
 

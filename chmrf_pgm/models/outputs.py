@@ -1,13 +1,13 @@
 """The files of a result folder."""
 
 import json
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from chmrf_pgm import __version__
 from chmrf_pgm.models.fit import Fit
 from chmrf_pgm.tracks.tables import write_table
 
@@ -28,13 +28,12 @@ def faces_table(fit: Fit, doubt: bool) -> pd.DataFrame:
         "shot": tracklets.shot,
         "seconds": tracklets.seconds.round(3),
     }
-    if fit.names:
-        columns["name"] = np.array([fit.names.get(label, "") for label in fit.labels.tolist()], dtype=object)[
-            of_face
-        ]
     if doubt:
         columns["person_probability"] = fit.probabilities.round(4)[of_face]
         columns["link_probability"] = fit.link_probabilities.round(4)[of_face]
+    if fit.names:
+        names = [fit.names.get(label, "") for label in fit.labels.tolist()]
+        columns["name"] = np.array(names, dtype=object)[of_face]
     return pd.DataFrame(columns)
 
 
@@ -43,7 +42,7 @@ def write_outputs(fit: Fit, folder: Path, *, doubt: bool, extra: dict[str, Any] 
     write_table(faces_table(fit, doubt), folder / "faces.csv")
     result = {
         "format_version": FORMAT_VERSION,
-        "package_version": version("chmrf-pgm"),
+        "package_version": __version__,
         "settings": fit._settings(),
         "diagnostics": fit.diagnostics,
         "warnings": fit.notes,
@@ -73,10 +72,10 @@ def people_summary(fit: Fit) -> list[dict[str, Any]]:
             "faces": len(own),
             "tracklets": own["tracklet"].nunique(),
             "screen_seconds": round(own["frame"].nunique() / tracklets.fps, 3),
-            "first_frame": own["frame"].min(),
-            "last_frame": own["frame"].max(),
-            "first_seconds": round(own["seconds"].min(), 3),
-            "last_seconds": round(own["seconds"].max(), 3),
+            "start_frame": own["frame"].min(),
+            "end_frame": own["frame"].max(),
+            "start_seconds": round(own["seconds"].min(), 3),
+            "end_seconds": round(own["seconds"].max() + 1 / tracklets.fps, 3),
         }
         for person, own in faces[faces["person"] >= 0].groupby("person")
     ]

@@ -49,6 +49,6 @@ def rank_questions(
             "tracklet": tracklets.ids[first],
             "other": tracklets.ids[second],
             "same": people[first] == people[second],
-            "faces": np.round([row[2] for row in rows], 2),
+            "expected_faces": np.round([row[2] for row in rows], 2),
         }
     )

@@ -30,5 +30,10 @@ def is_same_input(earlier: dict[str, Any], later: dict[str, Any]) -> bool:
     return agree >= {"frames", "duration", "cuts"} and bool(agree & {"path", "tracks_digest"})
 
 
+def has_new_tracklets(earlier: dict[str, Any], later: dict[str, Any]) -> bool:
+    old, new = (_video(result).get("tracks_digest") for result in (earlier, later))
+    return bool(old and new and old != new)
+
+
 def _video(result: dict[str, Any]) -> dict[str, Any]:
     return video if isinstance(video := result.get("video"), dict) else {}

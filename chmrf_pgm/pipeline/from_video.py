@@ -4,13 +4,14 @@ from pathlib import Path
 
 from chmrf_pgm.models.chmrf import CHMRF
 from chmrf_pgm.models.fit import Fit
-from chmrf_pgm.models.hints import Hints, read_hints
+from chmrf_pgm.models.hints import Hints, as_hints, stamp
 from chmrf_pgm.pipeline.gallery import describe_stills, list_stills
 from chmrf_pgm.pipeline.results import check_folder, finished_fit, result_files, write_results
 from chmrf_pgm.support.checks import check_count
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.files import PathLike
-from chmrf_pgm.video.record import read_record
+from chmrf_pgm.tracks.files import read_tracklets
+from chmrf_pgm.video.record import TRACKS_FILE, read_record
 
 
 def fit_video(
@@ -68,7 +69,8 @@ def fit_video(
         raise InputError(f"model must be a CHMRF, as in model=pgm.CHMRF(n_people=5), but is {model!r}.")
     check_count("seed", seed, least=0)
     check_folder(Path(out), Path(video), result_files(mot=mot, annotate=annotate))
-    hints = hints if hints is None or isinstance(hints, Hints) else read_hints(hints)
+    hints = as_hints(hints)
+    _keep_hinted_tracklets(hints, Path(out), detector, features)
     stills = None if gallery is None else list_stills(gallery)
 
     tracklets = extract(
@@ -95,3 +97,18 @@ def fit_video(
         progress=progress,
     )
     return fit
+
+
+def _keep_hinted_tracklets(hints: Hints, out: Path, detector: str, features: str) -> None:
+    """A rerun that forgets its options would replace the very tracklets that its hints speak of."""
+    if not hints._stamps:
+        return
+    try:
+        made, stored = read_record(out).settings, read_tracklets(out / TRACKS_FILE)
+    except (InputError, FileNotFoundError):
+        return
+    if (made.detector, made.features) != (detector, features) and stamp(stored) in hints._stamps:
+        raise InputError(
+            f"The hints are for the tracklets in {out}, found with the detector {made.detector} and "
+            f"the features {made.features}. Give those options again, or leave out the hints."
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from chmrf_pgm.models.chmrf import CHMRF
 from chmrf_pgm.models.fit import Fit
 from chmrf_pgm.models.outputs import write_outputs
-from chmrf_pgm.pipeline.earlier import is_same_input, origin, read_json
+from chmrf_pgm.pipeline.earlier import has_new_tracklets, is_same_input, origin, read_json
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.files import whole_files
 from chmrf_pgm.tracks.mot import write_mot
@@ -75,6 +75,11 @@ def write_results(
         if annotate:
             _write_annotated(fit, source, scratch / ANNOTATED_FILE, progress)
     _remove_stale(out, earlier, facts["files"], source)
+    if fit._hints and not fit._hints._stamps and has_new_tracklets(earlier, facts):
+        warnings.warn(
+            f"The tracklets in {out} are new, so the hints' ids may now mean other faces. Check them.",
+            stacklevel=3,
+        )
     if origin(earlier) and not is_same_input(earlier, _writable(facts)):
         warnings.warn(
             f"{out} held the result of another input, {origin(earlier)}, which has been replaced. "

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from chmrf_pgm.support.names import one_line
+
 
 @dataclass(frozen=True, kw_only=True)
 class Hit:
@@ -33,11 +35,6 @@ class Hit:
     end_frame: int
     distance: float | None
     hamming: int
-
-
-def one_line(text: str) -> str:
-    """Text that can neither break a line nor command a terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def as_table(hits: Sequence[Hit]) -> str:

@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
@@ -12,13 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chmrf_pgm.retrieval.catalogue import INDEX_FILE, LABELS, Catalogue, load_catalogue, save_catalogue
-from chmrf_pgm.retrieval.hits import Hit, one_line
+from chmrf_pgm.retrieval.hits import Hit
 from chmrf_pgm.retrieval.stored_faces import read_faces
 from chmrf_pgm.support.blas import one_blas_thread
 from chmrf_pgm.support.checks import check_count
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.extras import require
 from chmrf_pgm.support.files import PathLike
+from chmrf_pgm.support.names import folded, one_line
 
 if TYPE_CHECKING:
     from chmrf_pgm.retrieval.dsh import DSH
@@ -176,7 +176,7 @@ class CharacterIndex:
     def search_name(self, name: str, *, top: int = TOP, rerank: bool = True) -> list[Hit]:
         """Every track with this name, in any letter case, then the ``top`` unnamed ones most like them."""
         catalogue = self._searchable(top)
-        named = np.flatnonzero(self._has_name(_folded(name)))
+        named = np.flatnonzero(self._has_name(folded(name)))
         if not len(named):
             known = sorted({name for episode in catalogue.episodes for name in episode.names.values()})
             nearest = difflib.get_close_matches(name, known, n=8, cutoff=0)
@@ -234,12 +234,12 @@ class CharacterIndex:
             raise InputError(f"{video} has no track {track} that shows a person. {known}: see its faces.csv.")
         return int(rows.start + place[0])
 
-    def _has_name(self, folded: str | None) -> np.ndarray:
+    def _has_name(self, wanted: str | None) -> np.ndarray:
         """For each track, whether it has this name or, given None, any."""
         catalogue = self._catalogue
         marked = np.zeros(len(catalogue.entries), bool)
         for number, episode in enumerate(catalogue.episodes):
-            if people := [int(who) for who, name in episode.names.items() if folded in (None, _folded(name))]:
+            if people := [int(who) for who, name in episode.names.items() if wanted in (None, folded(name))]:
                 rows = catalogue.rows_of(number)
                 marked[rows] = np.isin(catalogue.entries["person"][rows], people)
         return marked
@@ -325,7 +325,3 @@ class CharacterIndex:
             )
             for number, (track, person, start_frame, end_frame, start_ms, end_ms), bits, apart in columns
         ]
-
-
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

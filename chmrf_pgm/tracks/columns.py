@@ -31,7 +31,8 @@ TRACK_SPELLINGS: Spellings = {
 }
 REQUIRED = ["frame", "tracklet", *BOX]
 OPTIONAL = ["shot", "seconds", "confidence", "fps"]
-FEATURE = re.compile(r"(f|feat|feature|emb|embedding)_?([0-9]{1,9})")
+FEATURE = re.compile(r"(f|feat|feature|emb|embedding)[_ ]?([0-9]{1,9})")
+LIKE_A_FEATURE = re.compile(r"(feat|emb|desc|vec).*|[0-9]+")
 WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
 
 
@@ -85,10 +86,11 @@ def read_faces(
 
 def warn_of_unread_features(source: object, names: Sequence[str]) -> None:
     unread = [name for name in names if name and name not in REQUIRED + OPTIONAL]
-    if len(unread) >= 8 and not feature_names(names) and "feature" not in names:
+    suspects = unread if len(unread) >= 8 else list(filter(LIKE_A_FEATURE.fullmatch, unread))
+    if suspects and not feature_names(names) and "feature" not in names:
         warnings.warn(
-            f"{source} has {len(unread)} columns that are not read, such as '{unread[-1]}'. "
-            "If they are features, name them f0, f1 and so on.",
+            f"{source} has columns that are not read, such as '{suspects[-1]}'. "
+            "If they hold features, give each number a column, and name them f0, f1 and so on.",
             stacklevel=4,
         )
 

@@ -68,6 +68,7 @@ def page_facts(fit: Fit, record: VideoRecord | None, doubt: bool) -> dict[str, A
         "doubtfulBelow": DOUBTFUL_BELOW if doubt else None,
         "hints": _given_hints(fit),
         "hintsVersion": hints.FORMAT_VERSION,
+        "stamp": hints.stamp(tracklets),
         "colours": COLOURS,
     }
 

@@ -1,3 +1,5 @@
+import hashlib
+
 import numpy as np
 import pytest
 
@@ -99,6 +101,27 @@ def test_a_hints_file_survives_a_round_trip_and_a_spreadsheet(tmp_path, scene):
     (tmp_path / "bad.csv").write_text("hint,tracklet,value\nsame,1,2\nalike,1,3\n")
     with pytest.raises(pgm.InputError, match="line 3"):
         pgm.read_hints(tmp_path / "bad.csv")
+
+
+def test_a_name_is_one_person_in_any_letter_case(scene, fit):
+    a, b = np.flatnonzero(fit.labels == 0)[[0, -1]].tolist()
+    named = fit.refit(pgm.Hints(names={a: "Zoë Ray", b: "ZOË  ray"}))
+    assert named.labels[a] == named.labels[b] and list(named.names.values()) == ["Zoë Ray"]
+
+
+def test_a_stored_stamp_keeps_its_meaning(tmp_path):
+    def pair(ids):
+        boxes = np.array([[0.1, 0, 9, 9], [50.7, 0, 9, 9]], np.float32)
+        return pgm.Tracklets([1, 1], ids, boxes, np.eye(2))
+
+    # Each row has an id, its first and last frame, and an entry of the order of appearance from the left.
+    mark = "t" + hashlib.sha256(b"3,1,1,0\n7,1,1,1").hexdigest()[:12]
+    (tmp_path / "hints.csv").write_text(f"hint,tracklet,value\nSTAMP,,{mark.upper()}\nname,3,Anna\n")
+    pgm.read_hints(tmp_path / "hints.csv").save(tmp_path / "again.csv")
+    pair([3, 7]).save(tmp_path / "tracks.csv")
+    assert pgm.CHMRF(2).fit(tmp_path / "tracks.csv", hints=tmp_path / "again.csv").names == {0: "Anna"}
+    with pytest.raises(pgm.InputError, match="made for other tracklets"):
+        pgm.CHMRF(2).fit(pair([7, 3]), hints=tmp_path / "again.csv")
 
 
 def test_wrong_tracklets_are_less_sure_than_right_ones():

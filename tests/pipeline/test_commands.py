@@ -10,6 +10,7 @@ from video import clips
 
 import chmrf_pgm as pgm
 from chmrf_pgm.cli.app import app
+from chmrf_pgm.models.hints import stamp
 from chmrf_pgm.pipeline.from_video import fit_video
 from chmrf_pgm.tracks.truth import score_files
 from chmrf_pgm.video.decoding import Video
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:There are no features")
 def run(*arguments):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
+    return result.output
 
 
 def stored(folder):
@@ -56,6 +58,25 @@ def test_a_video_becomes_a_cast_list_and_a_rerun_only_fits(tmp_path, monkeypatch
     with pytest.raises(KeyboardInterrupt):
         fit_video(video, out)
     assert contents(out) == before
+
+
+def test_hints_do_not_pass_silently_to_new_tracklets(tmp_path):
+    video, out = clips.write(tmp_path / "clip.avi", clips.two_shots()), tmp_path / "out"
+    tracklets = fit_video(video, out, features="pixels").tracklets
+    (hints := tmp_path / "hints.csv").write_text(
+        f"hint,tracklet,value\nstamp,,{stamp(tracklets)}\nname,0,Anna\n"
+    )
+    before = contents(out)
+    with pytest.raises(pgm.InputError, match="found with the detector viola-jones and the features pixels"):
+        fit_video(video, out, hints=hints)
+    assert contents(out) == before
+    assert "Named: Anna" in run("video", video, "--out", out, "--features", "pixels", "--hints", hints)
+    with pytest.warns(UserWarning, match="ids may now mean other faces"):
+        fit_video(video, out, hints=pgm.Hints(names={0: "Anna"}))
+
+
+def test_the_version_is_printed():
+    assert run("--version").split() == ["chmrf", pgm.__version__]
 
 
 def test_no_faces_give_an_empty_result(tmp_path):

@@ -53,21 +53,24 @@ def test_corrections_make_a_round_trip(show):
     page.click('[data-person="1"] summary')
     page.select_option(f'#people [data-tracklet="{tracklets.ids[moved]}"] select', label=ODD_NAME)
     page.select_option(f'#people [data-tracklet="{tracklets.ids[false]}"] select', label="Not a face")
-    for person in (2, 3):
-        page.fill(f'[data-person="{person}"] .name', "Twin")
+    for person, spelling in ((2, "Twin"), (3, "twin")):
+        page.fill(f'[data-person="{person}"] .name', spelling)
     assert page.is_hidden("#conflict")
 
     hints = downloaded(page)
     second = pgm.CHMRF().fit(tracklets, hints=hints)
     assert second.names[second.labels[moved]] == ODD_NAME and second.labels[false] == -1
-    assert {second.names.get(label) for label in second.labels[np.isin(fit.labels, (2, 3))]} == {"Twin"}
+    (twin,) = {second.names.get(label) for label in second.labels[np.isin(fit.labels, (2, 3))]}
+    assert twin.lower() == "twin"
+    with pytest.raises(pgm.InputError, match="line 3: these hints were made for other tracklets"):
+        pgm.CHMRF().fit(pgm.simulate(people=5, seed=1).tracklets, hints=hints)
 
     page = show(second)
     assert page.locator("#bold").count() == 0 and ODD_NAME in page.inner_text("h1")
     assert len(downloaded(page)) == len(hints)
     page.fill(f'[data-person="{second.labels[moved]}"] .name', "Anna")
     third = pgm.CHMRF().fit(tracklets, hints=downloaded(page))
-    assert sorted(third.names.values()) == ["Anna", "Twin"] and third.labels[false] == -1
+    assert sorted(third.names.values()) == ["Anna", twin] and third.labels[false] == -1
 
 
 def test_an_answer_becomes_a_hint(show):

@@ -178,3 +178,16 @@ def test_tables_are_indexed_by_line(saved):
         3: {"name": "Anna", "note": "two\nlines"},
         6: {"name": "Bo", "note": ""},
     }
+
+
+@pytest.mark.parametrize("columns", [["embedding"], ["0", "1"], ["vec_a", "vec_b"]])
+def test_columns_that_look_like_features_are_named_if_unread(tmp_path, columns):
+    table = pd.read_csv(io.StringIO(CLEAN), dtype=str, keep_default_na=False).drop(columns=["f0", "f1"])
+    table.assign(**dict.fromkeys(columns, "[1, 2]")).to_csv(tmp_path / "tracks.csv", index=False)
+    with pytest.warns(UserWarning, match=f"not read, such as '{columns[-1]}'"):
+        assert read_tracklets(tmp_path / "tracks.csv").feature is None
+
+
+def test_a_feature_column_may_have_a_space_in_its_name(tmp_path):
+    (tmp_path / "tracks.csv").write_text(CLEAN.replace("f0,f1", "Feature 0,Feature 1"))
+    assert read_tracklets(tmp_path / "tracks.csv").feature.tolist() == [[0.25, -1], [1.5, 2], [3, 4]]

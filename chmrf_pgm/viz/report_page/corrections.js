@@ -20,12 +20,15 @@ const answers = new Map(); // A question -> "same" or "different".
 
 const isDoubtful = (tracklet) => tracklet.sureness < (facts.doubtfulBelow ?? 0);
 
+// As in the package, letter case and extra spaces do not make a second name.
+const folded = (name) => name.normalize("NFKC").toUpperCase().split(/\s+/).join(" ");
+
 // Who a tracklet is after the corrections. Two people with one name are one.
 function identity(place) {
   const number = moves.get(place) ?? tracklets[place].person;
   return number === STRANGER ? `stranger ${place}` : identityOf(people.get(number));
 }
-const identityOf = (person) => (person.name ? `name ${person.name}` : `person ${person.number}`);
+const identityOf = (person) => (person.name ? `name ${folded(person.name)}` : `person ${person.number}`);
 
 // The earlier hints, renamed as their people were, less those that a correction overrules.
 function keptHints() {
@@ -36,8 +39,8 @@ function keptHints() {
     const person = people.get(tracklets[hint.tracklet].person);
     let holds;
     if (hint.kind === "name") {
-      if (hint.name === person.fitted) hint.name = person.name;
-      holds = hint.name && (!isMoved || identity(hint.tracklet) === `name ${hint.name}`);
+      if (folded(hint.name) === folded(person.fitted)) hint.name = person.name;
+      holds = hint.name && (!isMoved || identity(hint.tracklet) === `name ${folded(hint.name)}`);
     } else if (hint.kind === "nobody") {
       holds = !isMoved || moves.get(hint.tracklet) === NOBODY;
     } else {
@@ -62,10 +65,10 @@ function currentHints() {
   };
 
   const bearers = new Map();
-  for (const { name } of people.values()) bearers.set(name, (bearers.get(name) ?? 0) + 1);
+  for (const { name } of people.values()) bearers.set(folded(name), (bearers.get(folded(name)) ?? 0) + 1);
   const named = new Set(hints.filter((hint) => hint.kind === "name").map((hint) => hint.tracklet));
   for (const person of people.values()) {
-    const isJoined = bearers.get(person.name) > 1;
+    const isJoined = bearers.get(folded(person.name)) > 1;
     if (!person.name || (person.name === person.fitted && !isJoined)) continue;
     if (!isJoined && staying(person).some(({ place }) => named.has(place))) continue;
     // One tracklet is enough to name a person. To join two, it could be moved alone, so all sure ones are named.
@@ -106,13 +109,13 @@ function conflictIn(hints) {
     return top;
   }
   for (const hint of hints.filter(({ kind }) => kind === "same" || kind === "name")) {
-    const a = root(hint.tracklet), b = root(hint.other ?? hint.name);
+    const a = root(hint.tracklet), b = root(hint.other ?? folded(hint.name));
     if (a !== b) parent.set(a, b);
   }
-  const nameOf = new Map(hints.filter(({ kind }) => kind === "name").map((hint) => [root(hint.tracklet), hint.name]));
+  const nameOf = new Map(hints.filter(({ kind }) => kind === "name").map((hint) => [root(hint.tracklet), folded(hint.name)]));
   return hints.find(({ kind, tracklet, other, name }) => ({
     different: () => root(tracklet) === root(other),
-    name: () => nameOf.get(root(tracklet)) !== name,
+    name: () => nameOf.get(root(tracklet)) !== folded(name),
     nobody: () => nameOf.has(root(tracklet)),
     same: () => false,
   })[kind]());
@@ -128,6 +131,7 @@ function csvCell(text) {
 }
 
 function hintsFile() {
-  const rows = [["hint", "tracklet", "value"], ["version", "", String(facts.hintsVersion)], ...currentHints().map(cells)];
+  const head = [["hint", "tracklet", "value"], ["version", "", String(facts.hintsVersion)], ["stamp", "", facts.stamp]];
+  const rows = [...head, ...currentHints().map(cells)];
   return rows.map((row) => row.map(csvCell).join(",") + "\n").join("");
 }
