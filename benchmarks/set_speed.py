@@ -16,7 +16,7 @@ import numpy as np
 from chmrf_pgm import sets as library
 from chmrf_pgm.support.extras import require
 
-SHAPES = [(16, 32), (200, 32), (41, 100), (41, 400)]
+SHAPES = [(40, 10), (16, 32), (200, 32), (41, 100), (41, 400)]
 LEARNERS = [("CDL", {}), ("HERML", {}), ("DCRL", {}), ("DCRL", {"loss": "graph"})]
 
 
@@ -24,6 +24,7 @@ def timed(job: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     """The best time of a job, and its result."""
     times = []
     for _ in range(repeats):
+        time.sleep(0.3)  # BLAS's threads spin for a while after a call, and would take a core from the next
         start = time.perf_counter()
         result = job()
         times.append(time.perf_counter() - start)
@@ -48,7 +49,7 @@ def against_pyriemann() -> None:
     for images, features in SHAPES:
         sets, repeats = (
             np.random.default_rng(0).normal(size=(500, images, features)),
-            5 if features < 400 else 1,
+            9 if features < 400 else 1,
         )
         ours, found = timed(partial(library.set_distances, sets, metric="log-euclidean"), repeats)
         setup, matrices = timed(partial(covariances, sets), repeats)

@@ -15,8 +15,8 @@ from chmrf_pgm.inference.problem import Problem
 from chmrf_pgm.inference.sampling.base import Sampler, SiteSampler
 from chmrf_pgm.inference.sampling.coloured import ColouredSampler, lay_out
 from chmrf_pgm.inference.sampling.dense import DenseSampler, coupling_matrix
-from chmrf_pgm.inference.threads import in_parallel
 from chmrf_pgm.support.checks import check_count
+from chmrf_pgm.support.threads import in_parallel
 
 UPDATES_PER_STEP = 500_000
 FEWEST_COLOURED_SWEEPS = 25

@@ -115,8 +115,9 @@ def set_distances(sets: Sets, others: Sets | None = None, *, metric: SetMetric =
     if others is not None:
         return chosen.matrix(models, chosen.model(b))
     # Rounding must not spoil symmetry or the zero diagonal: SciPy's clustering checks both.
-    upper = np.triu(chosen.matrix(models, models), 1)
-    return upper + upper.T
+    distances = chosen.matrix(models, models)
+    np.fill_diagonal(distances, 0.0)
+    return np.minimum(distances, distances.T)
 
 
 def paired_set_distances(sets: Sets, pairs: ArrayLike, *, metric: SetMetric = "nearest") -> np.ndarray:

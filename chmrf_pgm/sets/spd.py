@@ -7,6 +7,8 @@ small set of large images.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from numpy.typing import ArrayLike
 from chmrf_pgm.sets.inputs import as_rows, check_positive, check_size
 from chmrf_pgm.sets.linear import centred, leading_directions, principal_axes
 from chmrf_pgm.sets.stacks import Stack, overlap_matrix, overlap_pairs, squares_from_products
+from chmrf_pgm.support.blas import one_blas_thread
+from chmrf_pgm.support.threads import in_parallel
 
 RIDGE = 1e-3
 BATCH_ENTRIES = 2**15
@@ -39,8 +43,8 @@ class LogSPD(NamedTuple):
 
 def log_covariances(sets: Sequence[np.ndarray], ridge: float = RIDGE, extra: float = 0.0) -> list[LogSPD]:
     """log C for each set, where C is the sample covariance plus ``ridge`` · (its trace + ``extra``) · I."""
-    logs: dict[int, LogSPD] = {}
-    for members in _batches(sets):
+
+    def logs_of(members: list[int]) -> list[LogSPD]:
         images = np.array([sets[index] for index in members])
         scatter, bases = principal_axes(centred(images))
         variances = scatter / max(images.shape[1] - 1, 1)
@@ -48,8 +52,13 @@ def log_covariances(sets: Sequence[np.ndarray], ridge: float = RIDGE, extra: flo
         # A set with no spread borrows its scale from the image itself.
         traces = np.where(traces > TINY, traces, np.vecdot(images[:, 0], images[:, 0]))
         floors = ridge * np.where(traces > TINY, traces, 1)
-        found = map(LogSPD, np.log(floors), np.log1p(variances / floors[:, None]), bases)
-        logs.update(zip(members, found, strict=True))
+        return list(map(LogSPD, np.log(floors), np.log1p(variances / floors[:, None]), bases))
+
+    # BLAS cannot share out one small eigenproblem, so each core takes whole batches.
+    batches = list(_batches(sets))
+    with one_blas_thread() if len(batches) > 1 else nullcontext():
+        found = in_parallel(logs_of, batches, work=sum(images.size * min(images.shape) for images in sets))
+    logs = dict(zip(chain(*batches), chain(*found), strict=True))
     return [logs[index] for index in range(len(sets))]
 
 
@@ -186,7 +195,8 @@ def log_euclidean_pairs(logs: Logs, pairs: np.ndarray) -> np.ndarray:
 
 def _log_euclidean(a: Logs, b: Logs, overlaps: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     # |s I + M|² = |M|² + 2 s trace(M) + d s², with s and M the differences of the two parts.
-    shift = a.shifts[i] - b.shifts[j]
     squares = squares_from_products(overlaps, a.sums(2)[i] + b.sums(2)[j])
-    squares += shift * (2 * (a.sums()[i] - b.sums()[j]) + a.width * shift)
+    shifted = (2 * a.sums() + a.width * a.shifts)[i] - (2 * b.sums() + b.width * b.shifts)[j]
+    shifted *= a.shifts[i] - b.shifts[j]
+    squares += shifted
     return np.sqrt(squares.clip(0, out=squares), out=squares)

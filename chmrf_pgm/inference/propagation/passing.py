@@ -11,8 +11,8 @@ import numpy as np
 from chmrf_pgm.inference.problem import Problem
 from chmrf_pgm.inference.propagation.rules import first_best, part, send, total
 from chmrf_pgm.inference.propagation.wiring import FLOOR, Wiring, breadth_first
-from chmrf_pgm.inference.threads import in_parallel, thread_count
 from chmrf_pgm.support.kernels import inner_kernel, kernel
+from chmrf_pgm.support.threads import in_parallel, thread_count
 
 TIE = 1e-9
 MOST_TIES_IN_A_FACTOR = 1000  # each costs a run of the factor's rule

@@ -10,7 +10,7 @@ from chmrf_pgm.inference.adjacency import firsts
 from chmrf_pgm.inference.problem import Problem
 from chmrf_pgm.inference.propagation.passing import Tally, decode, factor_totals, scratch_for, tally_of
 from chmrf_pgm.inference.propagation.wiring import Wiring, breadth_first
-from chmrf_pgm.inference.threads import in_parallel
+from chmrf_pgm.support.threads import in_parallel
 
 NO_COUNTS = np.empty((0, 0))
 
