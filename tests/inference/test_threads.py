@@ -9,9 +9,10 @@ import pytest
 from pairwise_graphs import pairwise_graph
 
 import chmrf_pgm as pgm
-from chmrf_pgm.inference import threads
 from chmrf_pgm.inference.propagation import products
 from chmrf_pgm.inference.sampling import coloured
+from chmrf_pgm.sets import set_distances
+from chmrf_pgm.support import threads
 
 ENGINES = [
     pgm.BeliefPropagation(iterations=5),
@@ -43,6 +44,15 @@ def test_every_bit_is_the_same_on_any_number_of_threads(engine, monkeypatch):
     for count in (1, 5):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", count)
         assert answer(engine) == expected
+
+
+def test_set_distances_are_the_same_on_any_number_of_threads(monkeypatch):
+    random = np.random.default_rng(0)
+    sets = [random.normal(size=(size, 8)) for size in random.integers(1, 20, size=60)]
+    expected = set_distances(sets, metric="log-euclidean")
+    for count in (1, 5):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", count)
+        np.testing.assert_array_equal(set_distances(sets, metric="log-euclidean"), expected)
 
 
 def test_several_threads_may_call_at_once():
