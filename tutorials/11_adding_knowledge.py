@@ -215,7 +215,7 @@ chosen, blind = (
     np.mean([interview(fit, scene, ask) for fit, (scene, _) in zip(deaf, films, strict=True)], axis=0)
     for ask in askers.values()
 )
-assert plain.mean() < chosen[-1] < heard.mean()
+assert max(plain.mean(), blind[-1]) < chosen[-1] < heard.mean()
 
 plt.figure(figsize=(6, 3.4), layout="constrained")
 for name, curve, style in zip(askers, [chosen, blind], ["o-", "s--"], strict=True):
@@ -226,10 +226,10 @@ plt.legend(loc="center left")
 plt.show()
 
 # %% [markdown]
-# Answers help, but a few will not rescue a hard scene, and eight scenes are too few to rank two curves that
-# lie this close. An answer is one bit at most, and "different" says who a track is not, without saying who it
-# is. Nor will the model ask about a mistake that it is sure of. The voices, which speak of half the tracklets
-# and are sometimes wrong, are worth more than a dozen certain answers.
+# The model's questions mend far more than random pairs, but a few answers will not rescue a hard scene. An
+# answer is one bit at most, and "different" says who a track is not, without saying who it is. Nor will the
+# model ask about a mistake that it is sure of. The voices, which speak of half the tracklets and are
+# sometimes wrong, are worth more than a dozen certain answers.
 #
 # ## Exercises
 #
