@@ -155,7 +155,7 @@ class Knowledge:
     different: np.ndarray
     names: dict[int, str]
     nobody: np.ndarray
-    # The tracklets whose person a hint states outright.
+    # The tracklets whose person the hints state: outright, or through a chain of "same".
     told: np.ndarray
 
     @property
@@ -209,7 +209,9 @@ def resolve(hints: Hints, tracklets: Tracklets, n_people: int | None) -> Knowled
     different += [(a, b, [x, y]) for (a, x), (b, y) in combinations(first_named.values(), 2)]
     if hints:
         named = [(i, j, [x, y]) for i, x in nobody.items() for j, y in first_named.values()]
-        _refuse_contradictions(same, different + named)
+        person = _join(same, different + named)
+        stated = {person[number] for number in told if number in person}
+        told += [number for number, who in person.items() if who in stated]
 
     def array(pairs: list[tuple[int, int, list[Hint]]]) -> np.ndarray:
         return np.array(
@@ -236,9 +238,10 @@ def tracklet_number(tracklets: Tracklets, given: Any, asker: str) -> int:
     )
 
 
-def _refuse_contradictions(
+def _join(
     same: list[tuple[int, int, list[Hint]]], different: list[tuple[int, int, list[Hint]]]
-) -> None:
+) -> dict[int, int]:
+    """A person's number for each tracklet in ``same``. Joining two that are ``different`` is refused."""
     import networkx as nx
 
     joined = nx.Graph([(a, b, {"hints": hints}) for a, b, hints in same])
@@ -252,3 +255,4 @@ def _refuse_contradictions(
             raise InputError(
                 f"These hints contradict each other: {'; '.join(map(str, involved))}. Remove one."
             )
+    return person

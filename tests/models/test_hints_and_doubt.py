@@ -40,6 +40,14 @@ def test_each_kind_of_hint_is_obeyed_and_spreads_along_the_track(fit):
     assert np.flatnonzero(again.labels == -1).tolist() == [gone]
 
 
+def test_a_name_is_certain_along_a_chain_of_same(fit):
+    a, b, c = 0, *np.flatnonzero(fit.labels != fit.labels[0])[[-1, -9]].tolist()
+    again = fit.refit(pgm.Hints(same=[(b, a), (c, b)], names={a: "Anna"}))
+    assert [again.names[label] for label in again.labels[[a, b, c]]] == ["Anna"] * 3
+    assert again.probabilities[[a, b, c]].tolist() == [1, 1, 1]
+    assert again.probabilities.min() < 1
+
+
 def test_names_cut_a_track_and_are_certain():
     tracklets = pgm.simulate(seed=0).tracklets
     fit = pgm.CHMRF().fit(tracklets, hints=pgm.Hints(names={i: f"name {i}" for i in range(10)}))
