@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,13 @@ TRACK_SPELLINGS: Spellings = {
 }
 REQUIRED = ["frame", "tracklet", *BOX]
 OPTIONAL = ["shot", "seconds", "confidence", "fps"]
-FEATURE = re.compile(r"(f|feat|feature|emb|embedding)[_ ]?([0-9]{1,9})")
+FEATURE_WORDS = ("f", "feat", "feature", "emb", "embedding")
+FEATURE = re.compile(rf"({'|'.join(FEATURE_WORDS)})[_ ]?([0-9]{{1,9}})")
+# A header that names features has one of these.
+FIRST_FEATURES = {
+    word + gap + "0" * zeros + digit
+    for word, gap, zeros, digit in product(FEATURE_WORDS, ("", "_", " "), range(4), "01")
+}
 LIKE_A_FEATURE = re.compile(r"(feat|emb|desc|vec).*|[0-9]+")
 WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
 

@@ -186,12 +186,9 @@ def _read_features(features: Any, count: int) -> Any:
             raise InputError(f"{path} has {len(arrays)} arrays. Name the one with the features 'feature'.")
         values = arrays["feature"] if "feature" in arrays else next(iter(arrays.values()))
     else:
-        from chmrf_pgm.tracks import tables
+        from chmrf_pgm.tracks.feature_tables import read_feature_table
 
-        layout = tables.find_numbers(path, 2) or tables.find_numbers(path, 1)
-        if layout is None:
-            raise InputError(f"{path} has no rows of numbers. It needs one row of features for each face.")
-        table = tables.read_rows(path, layout, set(layout.names))
+        table = read_feature_table(path, count)
         values, lines = table.to_numpy(), table.index
     with checks.located(path, lines):
         return checks.features(values, count)

@@ -139,6 +139,21 @@ def test_mot_features_appended_or_beside(tmp_path, saved):
         read_tracklets(tmp_path / "pickle.npy")
 
 
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("names", [None, ["F0", "F1"], ["emb_001", "emb_002"], ["a", "b"]])
+def test_a_feature_table_may_have_a_header_and_row_numbers(tmp_path, saved, names, index, separator):
+    feature = [[0, 1], [2.5, 3], [4, -5]]
+    pd.DataFrame(feature, columns=names).to_csv(tmp_path / "beside.csv", index=index, sep=separator)
+    assert read_tracklets(saved(MOT), features=tmp_path / "beside.csv").feature.tolist() == feature
+
+
+def test_named_feature_columns_exclude_the_others(tmp_path, saved):
+    (tmp_path / "beside.csv").write_text("Exported today\nframe,f1,f0,file\n1,2,1,a\n2,4,3,b\n3,6,5,c\n")
+    tracklets = read_tracklets(saved(MOT), features=tmp_path / "beside.csv")
+    assert tracklets.feature.tolist() == [[1, 2], [3, 4], [5, 6]]
+
+
 def test_a_mot_header_does_not_confuse_world_coordinates(saved):
     header = "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n"
     assert read_tracklets(saved(header + MOT)).box.tolist() == BOXES
