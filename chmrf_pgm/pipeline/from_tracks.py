@@ -43,7 +43,7 @@ def fit_tracks(
     # The record says how the file's own features were made, and nothing about others.
     cast = describe_stills(stills, record if features is None else None) if stills else None
     fit = finished_fit(model, tracklets, seed=seed, hints=hints, gallery=cast)
-    write_results(fit, out, source=tracks, record=record, doubt=doubt, mot=mot)
+    write_results(fit, out, source=tracks, record=record, doubt=doubt, mot=mot, feature_file=features)
     return fit
 
 

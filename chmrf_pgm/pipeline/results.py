@@ -50,6 +50,7 @@ def write_results(
     record: VideoRecord | None,
     doubt: bool,
     mot: bool,
+    feature_file: Path | None = None,
     annotate: bool = False,
     progress: bool | None = None,
 ) -> None:
@@ -59,6 +60,8 @@ def write_results(
         "warnings": list(fit.notes),
         "files": result_files(mot=mot, annotate=annotate),
     }
+    if feature_file:
+        facts["feature_file"] = str(feature_file.absolute())
     if record:
         facts["video"] = {name: getattr(record, name) for name in VIDEO_FACTS} | vars(record.settings)
         facts["video"]["tracks_digest"] = record._tracks_digest

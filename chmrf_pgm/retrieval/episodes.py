@@ -83,6 +83,12 @@ def _read_summary(folder: Path) -> dict[str, Any]:
 def _find_tracks(folder: Path, summary: dict[str, Any]) -> tuple[Path, str]:
     """The tracks file that was fitted and its digest: in the folder, or where ``chmrf fit`` read it."""
     source = Path(summary.get("source") or folder / TRACKS_FILE)
+    if feature_file := summary.get("feature_file"):
+        raise InputError(
+            f"{folder} was fitted with the features in {feature_file}, but an index reads them from the "
+            "tracks file. Join the two with pgm.read_tracklets(TRACKS, features=FILE).save('joined.npz'), "
+            "and fit that."
+        )
     expected = (summary.get("video") or {}).get("tracks_digest")
     if expected is None:
         places = [source, folder / source.name]

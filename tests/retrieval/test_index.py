@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from retrieval.series import CAST, episode, found
 
 import chmrf_pgm as pgm
+from chmrf_pgm.pipeline.from_tracks import fit_tracks
 from chmrf_pgm.retrieval import DSH, CharacterIndex
 from chmrf_pgm.retrieval.catalogue import KIND, load_catalogue
 from chmrf_pgm.retrieval.quantiser import BITS, FixedQuantiser
@@ -108,6 +109,18 @@ def test_other_features_are_refused_by_name_and_nothing_is_added(index, stored, 
         index.add(good)
     assert stored.read_bytes() == before
     assert len(index) == 4
+
+
+def test_features_that_the_fit_replaced_are_never_indexed(index, tmp_path):
+    tracklets, beside = pgm.simulate(seed=0, shots=2).tracklets, tmp_path / "beside.npy"
+    tracklets.save(tracks := tmp_path / "scene.npz")
+    np.save(beside, tracklets.feature[:, ::-1])
+    fit_tracks(tracks, tmp_path / "two", model=pgm.CHMRF(), features=beside, doubt=False)
+    with pytest.raises(InputError, match=r"beside\.npy.*Join the two"):
+        index.add(tmp_path / "two", embedder="net")
+    pgm.read_tracklets(tracks, features=beside).save(joined := tmp_path / "joined.npz")
+    fit_tracks(joined, tmp_path / "three", model=pgm.CHMRF(), doubt=False)
+    assert CharacterIndex(tmp_path / "other").add(tmp_path / "three", embedder="net") == ["added"]
 
 
 def edit_faces(change):
