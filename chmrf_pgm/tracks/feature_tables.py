@@ -27,7 +27,8 @@ def read_feature_table(path: Path, count: int) -> pd.DataFrame:
 def _without_row_labels(path: Path, layout: tables.Layout) -> tables.Layout:
     """pandas and R write each row's number in a first column, and leave its header cell empty."""
     for line, text in tables.filled_lines(path, tables.OPENING_LINES):
-        corner, *names = (cell.strip('" ') for cell in text.split(layout.separator))
+        cells = text.rstrip(layout.separator).split(layout.separator)
+        corner, *names = (cell.strip('" ') for cell in cells)
         if line <= layout.skip + 1 and not corner and len(names) == len(layout.names) - 1 > 0 and all(names):
             return tables.Layout(layout.separator, line, ["", *layout.names[1:]])
     return layout
