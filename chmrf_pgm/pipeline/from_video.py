@@ -104,10 +104,13 @@ def _keep_hinted_tracklets(hints: Hints, out: Path, detector: str, features: str
     if not hints._stamps:
         return
     try:
-        made, stored = read_record(out).settings, read_tracklets(out / TRACKS_FILE)
+        made = read_record(out).settings
+        if (made.detector, made.features) == (detector, features):
+            return
+        stored = read_tracklets(out / TRACKS_FILE)
     except (InputError, FileNotFoundError):
         return
-    if (made.detector, made.features) != (detector, features) and stamp(stored) in hints._stamps:
+    if stamp(stored) in hints._stamps:
         raise InputError(
             f"The hints are for the tracklets in {out}, found with the detector {made.detector} and "
             f"the features {made.features}. Give those options again, or leave out the hints."
