@@ -72,14 +72,23 @@ def find_header(path: PathLike, known: Collection[str]) -> Layout:
     return best
 
 
-def find_numbers(path: PathLike, fewest: int) -> Layout | None:
+def find_numbers(path: PathLike, fewest: int, after: int = 0) -> Layout | None:
     """The layout of a headerless table, from its first line with ``fewest`` numbers. Columns count from 1."""
     for line, readings in itertools.groupby(_openings(path), key=lambda opening: opening[0]):
         _, separator, cells = max(readings, key=lambda opening: sum(map(looks_numeric, opening[2])))
-        if sum(map(looks_numeric, cells)) >= fewest:
+        if line > after and sum(map(looks_numeric, cells)) >= fewest:
             width = max(place for place, cell in enumerate(cells, 1) if cell.strip())
             return Layout(separator, line - 1, [f"column {place + 1}" for place in range(width)])
     return None
+
+
+def opening_rows(path: PathLike, separator: str) -> dict[int, list[str]]:
+    """The cells of the opening rows that are not empty, by line, each up to its last filled one."""
+    rows = {}
+    for line, used, cells in _openings(path):
+        if used == separator and (filled := [place for place, cell in enumerate(cells) if cell.strip()]):
+            rows[line] = [cell.strip() for cell in cells[: filled[-1] + 1]]
+    return rows
 
 
 def filled_lines(path: PathLike, most: int | None = None) -> list[tuple[int, str]]:

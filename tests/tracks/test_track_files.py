@@ -154,6 +154,56 @@ def test_named_feature_columns_exclude_the_others(tmp_path, saved):
     assert tracklets.feature.tolist() == [[1, 2], [3, 4], [5, 6]]
 
 
+def with_keys(table):
+    return table.assign(frame=7, ID=np.arange(len(table)) * 3)[["frame", "ID", *table]]
+
+
+WAYS_TO_SAVE = {
+    "no header": lambda table: table.to_csv(header=False),
+    "spaces": lambda table: table.to_csv(sep=" "),
+    "as R does": lambda table: table.set_axis(table.index + 1).to_csv(sep=" ", index_label=False),
+    "as R does, with keys": lambda table: with_keys(table).to_csv(index_label=False),
+    "named index": lambda table: table.to_csv(index_label="row"),
+    "filtered and reset": lambda table: table.set_axis(table.index * 2).reset_index().to_csv(index=False),
+    "saved twice": lambda table: pd.read_csv(io.StringIO(table.to_csv())).to_csv(),
+    "keys": lambda table: "Exported today\n\n" + with_keys(table).to_csv(index=False, sep=";"),
+}
+
+
+@pytest.fixture
+def ten_faces():
+    frame = np.arange(10)
+    return Tracklets(frame, frame, np.ones((10, 4)), np.random.default_rng(0).normal(size=(10, 9)))
+
+
+@pytest.mark.parametrize("way", WAYS_TO_SAVE)
+@pytest.mark.parametrize("prefix", ["", "f", "dim_"])
+def test_row_numbers_and_ids_are_not_features(saved, ten_faces, prefix, way):
+    text = WAYS_TO_SAVE[way](pd.DataFrame(ten_faces.feature).add_prefix(prefix))
+    np.testing.assert_array_equal(read_tracklets(ten_faces, features=saved(text)).feature, ten_faces.feature)
+
+
+def test_a_doubtful_feature_table_is_refused_with_the_cause(saved, ten_faces):
+    table = pd.DataFrame(ten_faces.feature)
+    for text, message in {
+        with_keys(table).iloc[:, 1:].to_csv(header=False, index=False): "column 1 has only whole numbers",
+        with_keys(table).to_csv(header=False, index=False): "column 1 has only whole numbers",
+        table[:-1].to_csv(index=False): "has 9 rows, but there are 10",
+        table.mask(table == table[0][0]).to_csv(header=False, index=False): "line 1: column 1 is empty",
+        "f0,f1\n" + table[[0, 1, 2]].to_csv(header=False, index=False): "there are 3 cells",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            read_tracklets(ten_faces, features=saved(text))
+
+
+def test_features_may_be_whole_numbers(saved, ten_faces):
+    counts = pd.DataFrame(ten_faces.feature * 50).round()
+    with_a_flag = pd.DataFrame(ten_faces.feature).assign(flag=np.arange(10) % 2).iloc[:, ::-1]
+    for table in (counts, with_a_flag):
+        path = saved(table.to_csv(header=False, index=False))
+        np.testing.assert_allclose(read_tracklets(ten_faces, features=path).feature, table, rtol=1e-6)
+
+
 def test_a_mot_header_does_not_confuse_world_coordinates(saved):
     header = "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n"
     assert read_tracklets(saved(header + MOT)).box.tolist() == BOXES
