@@ -63,7 +63,8 @@ def chain_at(graph: FactorGraph, assignment: dict[str, np.ndarray], seed: int) -
     return Problem(graph, rng=np.random.default_rng(seed)).chain(flatten(graph._blocks, assignment))
 
 
-def measure_doubt(solution: Solution, tracklets: Tracklets, seed: int) -> Doubt:
+def measure_doubt(solution: Solution, tracklets: Tracklets, seed: int, named: list[int]) -> Doubt:
+    """``named`` holds, for each name that hints give, one of the tracklets that they give it to."""
     graph, labels = solution.graph, solution.assignment["y"]
     if not len(labels):
         return Doubt(np.empty(0), np.empty(0), [], labels)
@@ -86,13 +87,13 @@ def measure_doubt(solution: Solution, tracklets: Tracklets, seed: int) -> Doubt:
     if levels:
         person_odds[levels[0].groups.members] = 0.0
     for level in levels:
-        start, members, group_of, _ = level.groups
+        start, members, _, _ = level.groups
         size = np.add.reduceat(faces[members], start[:-1])
         mean_misfit = np.add.reduceat((faces * misfit)[members], start[:-1]) / size.clip(1)
         noise = max(solution.temperature, 0.01) * np.exp(MISFIT_WEIGHT * mean_misfit)
         group, label, odds, move_odds = _weigh(level, chain, size, price, noise)
         # Nested groups repeat much the same mistake, so only the likeliest level counts.
-        level_odds = np.bincount(group, odds, len(size))[group_of[members]]
+        level_odds = _blame(np.bincount(group, odds, len(size)), level.groups, chain, y[named])
         person_odds[members] = np.maximum(person_odds[members], level_odds)
         moves, changed = level.changed.T
         link_odds += np.bincount(changed, move_odds[moves], problem.size)[link]
@@ -105,6 +106,19 @@ def measure_doubt(solution: Solution, tracklets: Tracklets, seed: int) -> Doubt:
 def _odds(log_odds: np.ndarray) -> np.ndarray:
     """At most even: what beats the answer was passed over for a reason, such as the number of people."""
     return np.exp(np.minimum(log_odds, 0.0))
+
+
+def _blame(group_odds: np.ndarray, groups: Groups, chain: Chain, named: np.ndarray) -> np.ndarray:
+    """The odds against each member of the groups, which are its own group's unless its person has a name.
+
+    A group with a named tracklet takes the name wherever it goes. Those it leaves behind are the misnamed.
+    """
+    state, own = chain.position.state, groups.group_of[groups.members]
+    bearer_of_label = np.full(len(chain.scratch), -1)
+    bearer_of_label[state[named]] = groups.group_of[named]
+    bearer = bearer_of_label[state[groups.members]]
+    name_leaves = np.where(bearer >= 0, group_odds[bearer], 0.0)
+    return np.where(own == bearer, 0.0, np.maximum(group_odds[own], name_leaves))
 
 
 def _labels_of(groups: Groups, chain: Chain) -> np.ndarray:

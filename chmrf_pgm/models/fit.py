@@ -178,7 +178,7 @@ class Fit:
     def _doubt(self) -> "Doubt":
         from chmrf_pgm.models.doubt import measure_doubt
 
-        doubt = measure_doubt(self._solution, self.tracklets, self._seed)
+        doubt = measure_doubt(self._solution, self.tracklets, self._seed, list(self._knowledge.names))
         doubt.person[self._knowledge.told] = 1.0
         return doubt
 

@@ -48,6 +48,20 @@ def test_a_name_is_certain_along_a_chain_of_same(fit):
     assert again.probabilities.min() < 1
 
 
+def test_a_name_is_no_surer_than_the_join_that_it_spreads_across(fit):
+    shaky = int(fit.probabilities.argmin())
+    others = (fit.labels == fit.labels[shaky]) & (fit.probabilities > 0.95)
+    assert fit.probabilities[shaky] < 0.8
+    assert others.any()
+    again = fit.refit(pgm.Hints(names={shaky: "Anna"}))
+    assert {again.names[label] for label in again.labels[others]} == {"Anna"}
+    assert again.probabilities[shaky] == 1
+    assert again.probabilities[others].max() < 0.8
+
+    sure = int(np.argmax(fit.probabilities * others))
+    assert fit.refit(pgm.Hints(names={sure: "Anna"})).probabilities[others].min() > 0.9
+
+
 def test_names_cut_a_track_and_are_certain():
     tracklets = pgm.simulate(seed=0).tracklets
     fit = pgm.CHMRF().fit(tracklets, hints=pgm.Hints(names={i: f"name {i}" for i in range(10)}))
