@@ -88,10 +88,14 @@ def _without_numbering(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     if len(first) >= LONG_RUN and table.shape[1] > 1 and first[0] in (0, 1) and (np.diff(first) == 1).all():
         table = table.iloc[:, 1:]
     values = table.to_numpy()
-    is_whole = (values == values.round()).all(axis=0)
-    if len(values) >= LONG_RUN and is_whole[0] and not is_whole.all() and values[:, 0].max() > 1:
+    first = values[:, 0]
+    if len(first) >= LONG_RUN and _are_whole(first) and first.max() > 1 and not _are_whole(values):
         raise InputError(
             f"{path}: {table.columns[0]} has only whole numbers, unlike the features, so it may hold row "
             "numbers, frames or ids. Remove it, or add a header that names the features f0, f1 and so on."
         )
     return table
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return np.array_equal(values, values.round())

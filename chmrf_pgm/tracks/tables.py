@@ -77,7 +77,7 @@ def find_numbers(path: PathLike, fewest: int, after: int = 0) -> Layout | None:
     for line, readings in itertools.groupby(_openings(path), key=lambda opening: opening[0]):
         _, separator, cells = max(readings, key=lambda opening: sum(map(looks_numeric, opening[2])))
         if line > after and sum(map(looks_numeric, cells)) >= fewest:
-            width = max(place for place, cell in enumerate(cells, 1) if cell.strip())
+            width = _filled_width(cells)
             return Layout(separator, line - 1, [f"column {place + 1}" for place in range(width)])
     return None
 
@@ -86,9 +86,14 @@ def opening_rows(path: PathLike, separator: str) -> dict[int, list[str]]:
     """The cells of the opening rows that are not empty, by line, each up to its last filled one."""
     rows = {}
     for line, used, cells in _openings(path):
-        if used == separator and (filled := [place for place, cell in enumerate(cells) if cell.strip()]):
-            rows[line] = [cell.strip() for cell in cells[: filled[-1] + 1]]
+        if used == separator and (width := _filled_width(cells)):
+            rows[line] = [cell.strip() for cell in cells[:width]]
     return rows
+
+
+def _filled_width(cells: list[str]) -> int:
+    """The number of cells up to the last that is filled, so that trailing separators add no column."""
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
 def filled_lines(path: PathLike, most: int | None = None) -> list[tuple[int, str]]:
