@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from tracks_data import DATA, load
+from tracks_data import DATA, Case, load
 
 import chmrf_pgm as pgm
 from chmrf_pgm.cli.learn import learn
@@ -25,7 +25,7 @@ PRODUCTIONS = {
     "lfw": ["films/lfw_photos"],
     "mot17_09": ["tracks/mot17_09"],
     "mot17_05": ["tracks/mot17_05"],
-    "notting_hill": ["tracks/notting_hill_deep_0"],
+    "notting_hill": ["tracks/notting_hill_deep_0", "tracks/notting_hill_pixels_0"],
     "umist": ["tracks/umist_pixels_0"],
 }
 
@@ -38,10 +38,10 @@ def weights_without(family: str) -> pgm.Weights:
     return pgm.Weights()
 
 
-def crowd() -> tuple[pgm.Tracklets, np.ndarray]:
-    """None of the real scenes has both a large cast and features that tell it apart cleanly."""
-    scene = pgm.simulate(people=60, shots=30, difficulty=0.7, dimensions=64, seed=5)
-    return scene.tracklets, scene.identity
+def simulated() -> list[Case]:
+    """No real scene has a large cast that its features tell apart cleanly, or faces that cross."""
+    scenes = [pgm.simulate(people=60, shots=30, difficulty=0.7, dimensions=64, seed=5), pgm.simulate(seed=5), pgm.simulate(people=20, shots=30, difficulty=0.3, seed=6)]
+    return [(scene.tracklets, scene.identity) for scene in scenes]
 
 
 def paths_without(left_out: str | None) -> list[Path]:
@@ -52,17 +52,19 @@ def main() -> None:
     if "--folds" in sys.argv:
         FOLDS.mkdir(exist_ok=True)
         material = {path: Material(*load(path), seed=0) for path in paths_without(None)}
-        simulated = Material(*crowd(), seed=0)
+        made_up = [Material(*case, seed=0) for case in simulated()]
         for production in PRODUCTIONS:
-            learned = learn_from([*map(material.get, paths_without(production)), simulated], None)
+            learned = learn_from([*map(material.get, paths_without(production)), *made_up], None)
             rounded = {name: round(value, 3) for name, value in learned.items()}
             pgm.Weights(**rounded).save(FOLDS / f"{production}.json")
         return
     with tempfile.TemporaryDirectory() as folder:
-        tracklets, identity = crowd()
-        tracklets.save(path := Path(folder) / "crowd.npz")
-        np.savetxt(path.with_suffix(".truth.txt"), identity, fmt="%d")
-        learn([*paths_without(None), path], Path(parameters.__file__).with_name("weights.json"), fresh=True)
+        paths = paths_without(None)
+        for number, (tracklets, identity) in enumerate(simulated()):
+            tracklets.save(path := Path(folder) / f"simulated_{number}.npz")
+            np.savetxt(path.with_suffix(".truth.txt"), identity, fmt="%d")
+            paths.append(path)
+        learn(paths, Path(parameters.__file__).with_name("weights.json"), fresh=True)
 
 
 if __name__ == "__main__":

@@ -6,13 +6,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from chmrf_pgm.models.joint.model import LARGEST_GAMMA
 from chmrf_pgm.support.archives import check_version
 from chmrf_pgm.support.checks import check_count, check_number
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.files import PathLike, whole_file
 
 KIND, FORMAT_VERSION = "CHMRF weights", 2
-LARGEST, LARGEST_GAMMA = 1000.0, 4.0
+LARGEST = 1000.0
 # The output of ``chmrf learn --fresh``, on the scenes that docs/benchmarks/chmrf.md lists.
 _SHIPPED = json.loads(Path(__file__).with_name("weights.json").read_text(encoding="utf-8"))["weights"]
 
@@ -37,12 +38,12 @@ class Weights:
         link_blind: Takes the likeness's place where there are no features.
         link_brief: There too, of one over the shorter tracklet's length.
         same_bias: The log odds before any cue.
-        same_likeness: Of the set similarity, in standard deviations above that of strangers.
-        same_propagated: Of the same for the tracks' means, after propagation.
-        same_separation: Of how well the features tell this video's people apart.
-        same_cast: Of a rough count of its people, in tens.
-        same_editing: Of a return to the same place, two to six shots later.
-        same_gone: Of the time and the distance between them, within a crowded shot.
+        same_likeness: Of the set similarity, from 0 for strangers to 1 for twins.
+        same_constraints: Of the overlaps and the hints, once they are propagated.
+        same_level: Of the usual likeness of one person in this video.
+        same_variety: Of how much more alike a track's best match usually is.
+        same_size_gap: Of the log of the ratio of their boxes' areas.
+        same_absence: Of the time and the distance between them, within one shot of a crowd.
     """
 
     beta: float = _SHIPPED["beta"]
@@ -58,11 +59,11 @@ class Weights:
     link_brief: float = _SHIPPED["link_brief"]
     same_bias: float = _SHIPPED["same_bias"]
     same_likeness: float = _SHIPPED["same_likeness"]
-    same_propagated: float = _SHIPPED["same_propagated"]
-    same_separation: float = _SHIPPED["same_separation"]
-    same_cast: float = _SHIPPED["same_cast"]
-    same_editing: float = _SHIPPED["same_editing"]
-    same_gone: float = _SHIPPED["same_gone"]
+    same_constraints: float = _SHIPPED["same_constraints"]
+    same_level: float = _SHIPPED["same_level"]
+    same_variety: float = _SHIPPED["same_variety"]
+    same_size_gap: float = _SHIPPED["same_size_gap"]
+    same_absence: float = _SHIPPED["same_absence"]
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():

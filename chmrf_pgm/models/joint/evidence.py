@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import expit
+from scipy.stats import rankdata
 
-from chmrf_pgm.graph.params import namespace
 from chmrf_pgm.models.joint import appearance
-from chmrf_pgm.models.joint.appearance import ASSUMED_SCALE, Faces, Looks, Scale, dot_products, fit_scale
+from chmrf_pgm.models.joint.appearance import Faces, Looks, dot_products, group_means, in_batches
 from chmrf_pgm.models.links import END, Candidates, best_links, components, find_candidates, tracks_of
 from chmrf_pgm.models.review.hints import Knowledge
 from chmrf_pgm.sets.distances import SetMetric, paired_set_distances
@@ -29,11 +28,10 @@ HOPELESS = -6.0
 LINK_UNIT = 5.0
 # A track is compared with this many over the number of tracks, nearest first, and with a sample of the rest.
 PAIR_BUDGET, FEWEST_NEAREST = 60_000, 12
-# Evidence is propagated from a track's nearest few, as far as their likeness passes this.
-NEIGHBOURS, NEIGHBOUR_LIKENESS = 3, 2.5
+# Evidence is propagated from each track's nearest few.
+NEIGHBOURS = 3
 # The cues are not carried beyond what the weights were learned on.
-WIDEST_SEPARATION, LARGEST_CAST = 6.0, 50.0
-GAMMAS = np.array([0.0, 0.25, 0.5, 1.0, 2.0, 4.0])
+MOST_VARIETY, MOST_CONFUSION, WIDEST_SIZE_GAP, LONGEST_ABSENCE = 0.3, 2.0, 3.0, 60.0
 
 
 class Settings(NamedTuple):
@@ -51,7 +49,6 @@ class Linking:
     Attributes:
         cues: For each weight's name, one value for each candidate.
         faces: ``None`` without features.
-        alone: Whether one person fills the video.
     """
 
     tracklets: Tracklets
@@ -59,36 +56,6 @@ class Linking:
     candidates: Candidates
     cues: Cues
     faces: Faces | None
-    alone: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Propagation:
-    """The cosine of two tracks once each has taken on gamma times its neighbours: x + gamma A x.
-
-    That is (I + gamma A) S (I + gamma A)', the first step of section 5.2's propagation, applied to the
-    cosines S. It lets a profile borrow from the frontal faces that it resembles.
-
-    Attributes:
-        products: For each pair, the dot product's three coefficients, as a polynomial in gamma.
-        norms: The same for each track with itself.
-        scales: The `Scale` at each of `GAMMAS`.
-    """
-
-    pairs: np.ndarray
-    products: np.ndarray
-    norms: np.ndarray
-    scales: np.ndarray
-
-    def cosines(self, gamma: Any) -> Any:
-        xp = namespace(gamma)
-        powers = xp.stack([1.0 + 0 * gamma, gamma, gamma**2])
-        length = xp.sqrt(self.norms @ powers + 1e-12)
-        return self.products @ powers / (length[self.pairs[:, 0]] * length[self.pairs[:, 1]])
-
-    def likeness(self, gamma: Any) -> Any:
-        strangers, spread = (namespace(gamma).interp(gamma, GAMMAS, column) for column in self.scales.T[:2])
-        return (self.cosines(gamma) - strangers) / spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +67,9 @@ class Evidence:
         mass: How much each track counts: the log of its number of faces, since they are much alike.
         pairs: Sorted pairs of tracks.
         stands_for: How many pairs each one represents.
-        cues: For each weight's name, one value for each pair.
-        scale: Of the cosines between tracks' means.
+        cues: For each weight's name, one value for each pair. The likeness comes apart, to be propagated.
+        affinity: A in section 5.2. Each track's row has its few nearest, and how surely they are the same.
+        likeness_paths: S, A S + S A' and A S A' at each pair, where S is the likeness.
     """
 
     tracks: np.ndarray
@@ -110,8 +78,8 @@ class Evidence:
     pairs: np.ndarray
     stands_for: np.ndarray
     cues: Cues
-    propagation: Propagation
-    scale: Scale
+    affinity: csr_array
+    likeness_paths: np.ndarray
 
 
 def weighed(cues: Cues, weights: Mapping[str, Any]) -> Any:
@@ -122,21 +90,22 @@ def weighed(cues: Cues, weights: Mapping[str, Any]) -> Any:
 def measure_links(tracklets: Tracklets, settings: Settings) -> Linking:
     """Eq. 22's three distances, for every link that Eq. 23 allows."""
     candidates, faces = find_candidates(tracklets), appearance.sample_faces(tracklets)
-    likeness, alone = np.full(len(candidates), np.nan), False
+    likeness = np.full(len(candidates), np.nan)
     if faces is not None:
         seen, owner = np.unique(faces.owner, return_inverse=True)
         number = np.full(len(tracklets), -1)
         number[seen] = np.arange(len(seen))
-        apart = _among(number, tracklets.overlaps)
-        alone = appearance.lacks_strangers(faces, apart, settings.several_people)
         if (known := (number[candidates.pairs] >= 0).all(axis=1)).any():
-            learning = "none" if settings.metric_learning == "none" else "whitening"
-            frame = tracklets.frame[faces.rows]
-            looks = appearance.measure_looks(faces, owner, frame, apart, learning, alone=alone)
+            apart, learning = (
+                among(number, tracklets.overlaps),
+                settings.metric_learning.replace("itml", "whitening"),
+            )
+            looks = appearance.measure_looks(
+                faces, owner, apart, learning, several_people=settings.several_people
+            )
             # Two tracklets that meet have their nearest faces at the join, where an occlusion spoils them.
             metric = "mean" if settings.set_metric == "nearest" else settings.set_metric
-            cosines, scale = _compare(looks, number[candidates.pairs[known]], apart, metric, alone)
-            likeness[known] = (cosines - scale.strangers) / max(1 - scale.strangers, 1e-12)
+            likeness[known] = _likeness(looks, number[candidates.pairs[known]], metric)
     if _are_photos(tracklets, candidates, likeness):
         candidates, likeness = candidates.keep(np.zeros(len(candidates), bool)), likeness[:0]
 
@@ -150,7 +119,7 @@ def measure_links(tracklets: Tracklets, settings: Settings) -> Linking:
         # A few faces predict a path poorly, and are seldom a whole visit.
         "link_brief": blind / tracklets.lengths[candidates.pairs].min(axis=1).clip(3),
     }
-    return Linking(tracklets, settings, candidates, cues, faces, alone)
+    return Linking(tracklets, settings, candidates, cues, faces)
 
 
 def sure_tracks(linking: Linking, weights: Mapping[str, float], knowledge: Knowledge | None) -> np.ndarray:
@@ -193,61 +162,52 @@ def link_ties(odds: np.ndarray, weights: Mapping[str, float]) -> np.ndarray:
 
 
 def measure_people(linking: Linking, tracks: np.ndarray) -> Evidence:
-    """Compare the tracks as sets of faces, and note what time and place add."""
+    """Compare the tracks as sets of faces, and note what size, time and place add."""
     tracklets, faces, settings = linking.tracklets, linking.faces, linking.settings
     assert faces is not None
-    apart, frame = _among(tracks, tracklets.overlaps), tracklets.frame[faces.rows]
+    apart, track = among(tracks, tracklets.overlaps), tracks[faces.owner]
     looks = appearance.measure_looks(
-        faces, tracks[faces.owner], frame, apart, settings.metric_learning, alone=linking.alone
+        faces, track, apart, settings.metric_learning, several_people=settings.several_people
     )
-    count = len(looks.means)
-    pairs, stands_for = _choose_pairs(looks.centred)
-    cosines, scale = _compare(looks, pairs, apart, settings.set_metric, linking.alone)
-    likeness = scale.likeness(cosines)
-    is_apart = np.isin(pairs @ [count, 1], np.sort(apart) @ [count, 1])
-
-    faces_in_track = np.bincount(tracks[tracks >= 0], tracklets.lengths[tracks >= 0])
-    propagation = _propagation(
-        looks.centred, pairs, np.where(is_apart, -np.inf, likeness), apart, linking.alone
-    )
-    # A track with n matches is 1 / (n + 1) of a person.
-    matches = expit(likeness + propagation.likeness(1.0) - 2 * ASSUMED_SCALE.separation) * stands_for
-    cast = (1 / (1 + np.bincount(pairs.ravel(), matches.repeat(2), count))).sum()
-    sample, known = appearance.sample_pairs(count, apart)
-    of_means = ASSUMED_SCALE if linking.alone else fit_scale(dot_products(looks.means, sample), known)
-    everywhere = np.ones(len(pairs))
+    count, scale = len(looks.means), looks.scale
+    pairs, stands_for = _choose_pairs(looks.means)
+    likeness, everywhere = _likeness(looks, pairs, settings.set_metric), np.ones(len(pairs))
+    log_area = group_means(faces.quality, track)[:, 0]
+    crowd = np.log1p(2 * len(apart) / count) ** 2 * min(scale.confusion, MOST_CONFUSION)
     cues = {
         "same_bias": everywhere,
-        "same_likeness": likeness,
-        # The better the features tell people apart, the more alike one person must look.
-        "same_separation": everywhere * min(scale.separation, WIDEST_SEPARATION),
-        # A few leads fill most of a film. The larger the cast, the less likely any two are one person.
-        "same_cast": everywhere * min(cast, LARGEST_CAST) / 10,
-        **_time_and_place(tracklets, tracks, pairs, crowd=2 * len(apart) / count),
+        # The more alike one person looks in this video, the more alike two tracks must be.
+        "same_level": everywhere * scale.level,
+        # A person with many looks has some that are far apart.
+        "same_variety": everywhere * min(scale.variety, MOST_VARIETY),
+        # A small face is weak evidence: it is unlike a close-up, even of the same person.
+        "same_size_gap": np.ptp(log_area[pairs], axis=1).clip(max=WIDEST_SIZE_GAP) * (1 - scale.level),
+        # In a crowd of lookalikes that passes one camera, whoever appears much later is someone else.
+        "same_absence": crowd * _absence(tracklets, tracks, pairs),
     }
-    return Evidence(
-        tracks, np.log2(1 + faces_in_track), looks, pairs, stands_for, cues, propagation, of_means
-    )
+    mass = np.log2(1 + np.bincount(tracks[tracks >= 0], tracklets.lengths[tracks >= 0]))
+    may_match = ~np.isin(pairs @ [count, 1], apart @ [count, 1])
+    affinity = _affinity(pairs[may_match], likeness[may_match] / scale.level, count)
+    paths = np.array([likeness, *_borrowed_likeness(looks.means, affinity, pairs)])
+    return Evidence(tracks, mass, looks, pairs, stands_for, cues, affinity, paths)
 
 
-def _among(numbers: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """The distinct pairs of these tracklets' numbers, leaving out those that have none."""
+def among(numbers: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The distinct, sorted pairs of these tracklets' numbers, leaving out those that have none."""
     pairs = np.sort(numbers[pairs])
     keys = np.unique(pairs[pairs[:, 0] >= 0] @ [len(numbers), 1])
     return np.column_stack(np.divmod(keys, len(numbers)))
 
 
-def _compare(
-    looks: Looks, pairs: np.ndarray, apart: np.ndarray, metric: SetMetric, alone: bool
-) -> tuple[np.ndarray, Scale]:
-    """Each pair's set distance, as the cosine of unit vectors that far apart, and the video's scale."""
-    sample, is_apart = appearance.sample_pairs(len(looks.means), apart)
-    both = np.concatenate([pairs, sample])
+def _likeness(looks: Looks, pairs: np.ndarray, metric: SetMetric) -> np.ndarray:
+    """Each pair's set similarity, as a cosine: 0 for the usual strangers, and 1 for twins."""
     if metric == "mean" or (metric == "nearest" and len(looks.views) == len(looks.means)):
-        cosines = dot_products(looks.means, both)
-    else:
-        cosines = 1 - paired_set_distances(looks.sets, both, metric="nearest" if alone else metric) ** 2 / 2
-    return cosines[: len(pairs)], ASSUMED_SCALE if alone else fit_scale(cosines[len(pairs) :], is_apart)
+        return dot_products(looks.means, pairs)
+    distances = paired_set_distances(looks.sets, pairs, metric=metric)
+    if metric == "nearest":
+        return 1 - distances**2 / 2
+    # Another distance has units of its own. It ranks the pairs, and each takes the cosine of its rank.
+    return np.sort(dot_products(looks.means, pairs))[rankdata(-distances).astype(int) - 1]
 
 
 def _are_photos(tracklets: Tracklets, candidates: Candidates, likeness: np.ndarray) -> bool:
@@ -284,53 +244,34 @@ def _choose_pairs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return pairs[distinct], 1 / (1 - (1 - chance[distinct]).prod(axis=1))
 
 
-def _time_and_place(tracklets: Tracklets, tracks: np.ndarray, pairs: np.ndarray, crowd: float) -> Cues:
-    """``crowd`` is how many others a track meets on average. The first of each pair began no later."""
+def _absence(tracklets: Tracklets, tracks: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The log of the seconds and box sizes from where the earlier track left, or 0 across a cut."""
     rows = np.argsort(tracklets.frame, kind="stable")
     rows = rows[tracks[tracklets.index[rows]] >= 0]
     first, last = (r[np.unique(tracks[tracklets.index[r]], return_index=True)[1]] for r in (rows, rows[::-1]))
     left, came = last[pairs[:, 0]], first[pairs[:, 1]]
-    cuts = tracklets.shot[came] - tracklets.shot[left]
-
-    # An editor who cuts away and back finds the same person in the same place, unless all boxes are one.
-    editing, returns = (
-        np.zeros(len(pairs)),
-        (cuts >= 2) & (cuts <= 6) & np.ptp(tracklets.box[:, 0]).astype(bool),
-    )
-    a, b = tracklets.box[left[returns]], tracklets.box[came[returns]]
-    common = (np.minimum(a[:, :2] + a[:, 2:], b[:, :2] + b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0)
-    editing[returns] = common.prod(axis=1) / (
-        a[:, 2:].prod(axis=1) + b[:, 2:].prod(axis=1) - common.prod(axis=1)
-    )
-
-    # In a crowd that passes one camera, whoever appears much later, or elsewhere, is someone else.
     size = np.sqrt(tracklets.box[:, 2:].prod(axis=1))
     centre = tracklets.box[:, :2] + tracklets.box[:, 2:] / 2
     away = np.linalg.norm(centre[came] - centre[left], axis=1) / np.maximum(size[came], size[left])
-    gone = np.log1p(((tracklets.seconds[came] - tracklets.seconds[left]).clip(0) + away).clip(max=60))
-    return {"same_editing": editing, "same_gone": (cuts == 0) * np.log1p(crowd) * gone}
+    later = (tracklets.seconds[came] - tracklets.seconds[left]).clip(0)
+    return np.log1p((later + away).clip(max=LONGEST_ABSENCE)) * (tracklets.shot[came] == tracklets.shot[left])
 
 
-def _propagation(
-    points: np.ndarray, pairs: np.ndarray, likeness: np.ndarray, apart: np.ndarray, alone: bool
-) -> Propagation:
-    close = np.flatnonzero(likeness > 0)
+def _affinity(pairs: np.ndarray, closeness: np.ndarray, count: int) -> csr_array:
+    """Each track's nearest few. Their weight rises from 0 at half of one person's likeness to 1 at all of it."""
+    close = closeness > 0.5
     own, other = np.concatenate([pairs[close], pairs[close, ::-1]]).T
-    strength = np.tile(expit(2 * (likeness[close] - NEIGHBOUR_LIKENESS)), 2)
-    order = np.lexsort((-np.tile(likeness[close], 2), own))
+    closeness = np.tile(closeness[close], 2)
+    order = np.lexsort((-closeness, own))
     order = order[np.arange(len(order)) - np.searchsorted(own[order], own[order]) < NEIGHBOURS]
-    borrowed = csr_array((strength[order], (own[order], other[order])), (len(points),) * 2) @ points
-    both = np.stack([points, borrowed], axis=1).astype(np.float32)
+    return csr_array(((2 * closeness[order] - 1).clip(max=1), (own[order], other[order])), (count, count))
 
-    def coefficients(some: np.ndarray) -> np.ndarray:
-        dots = appearance.in_batches(lambda a, b: np.vecdot(both[a][:, :, None], both[b][:, None]), some)
-        return np.column_stack([dots[:, 0, 0], dots[:, 0, 1] + dots[:, 1, 0], dots[:, 1, 1]]).astype(float)
 
-    norms = coefficients(np.repeat(np.arange(len(points)), 2).reshape(-1, 2))
-    sample, is_apart = appearance.sample_pairs(len(points), apart)
-    sampled = Propagation(sample, coefficients(sample), norms, np.empty(0))
-    scales = [ASSUMED_SCALE if alone else fit_scale(sampled.cosines(gamma), is_apart) for gamma in GAMMAS]
-    return Propagation(pairs, coefficients(pairs), norms, np.array(scales))
+def _borrowed_likeness(means: np.ndarray, affinity: csr_array, pairs: np.ndarray) -> list[np.ndarray]:
+    """A S + S A' and A S A' at each pair. S is the means' dot products, so it need never be formed."""
+    own, borrowed = means.astype(np.float32), (affinity @ means).astype(np.float32)
+    both, turned = np.hstack([own, borrowed]), np.hstack([borrowed, own])
+    return [in_batches(lambda i, j: np.vecdot(both[i], turned[j]), pairs), dot_products(borrowed, pairs)]
 
 
 def _cut_between_different_people(successors: np.ndarray, strength: np.ndarray, knowledge: Knowledge) -> None:

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from chmrf_pgm.models.joint.appearance import group_means, unit_rows
-from chmrf_pgm.models.joint.model import Model
+from chmrf_pgm.models.joint.model import CLEAR, Model
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.names import folded
 from chmrf_pgm.tracks.tracklets import Tracklets
@@ -23,8 +23,8 @@ from chmrf_pgm.tracks.tracklets import Tracklets
 # A face can be a still's person only within this share of the usual squared distance between two people.
 # Within the second share it surely is.
 NEAR, VERY_NEAR = 0.9, 0.65
-# The likeness of a person's mean face to a name's at which the odds are even.
-EVEN_LIKENESS = 2.0
+# The likeness of a person's mean face to a name's at which the odds are even, as a share of one person's.
+EVEN_LIKENESS = 0.5
 # With nobody else to measure by, two people are taken to differ this many times as much as one varies.
 LONE_RATIO = 4.0
 FACES_PER_TRACKLET, FACES_PER_PERSON, MOST_PEOPLE = 16, 64, 16
@@ -57,17 +57,17 @@ def find_cast(gallery: Mapping[str, Any], model: Model, labels: np.ndarray, labe
     is_near = ratios < NEAR
 
     # A person's mean face is far steadier than any one track's, and so is the mean of a name's stills.
-    named = unit_rows(np.array([evidence.looks.embed(own.data).mean(axis=0) for own in stills]))
+    named = unit_rows(np.array([evidence.looks.metric.embed(own.data).mean(axis=0) for own in stills]))
     points = evidence.looks.means[evidence.tracks]
     means = unit_rows(group_means(points, people.clip(0), mass, label_count))
     slope = model.weights["same_likeness"]
     by_label, by_tracklet = (
-        slope * (evidence.scale.likeness(rows @ named.T) - EVEN_LIKENESS) for rows in (means, points)
+        slope * (rows @ named.T - EVEN_LIKENESS * evidence.looks.scale.level) for rows in (means, points)
     )
     if len(np.unique(people[people >= 0])) <= 2:
         # So few people set a poor scale, and it is enough that most of a person's faces are very near.
         very_near = group_means(1.0 * (ratios < VERY_NEAR), people.clip(0), mass, label_count)
-        by_label = np.maximum(by_label, slope * (4 * very_near - 2))
+        by_label = np.maximum(by_label, CLEAR * (2 * very_near - 1))
     by_label[group_means(1.0 * is_near, people.clip(0), mass, label_count) == 0] = -np.inf
 
     cast = Cast({}, {}, np.zeros((len(labels), label_count)))

@@ -17,6 +17,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit
 
 from chmrf_pgm.factors.gaussian import Gaussian
@@ -26,10 +27,10 @@ from chmrf_pgm.graph.factor_graph import FactorGraph
 from chmrf_pgm.graph.params import Formula, Param
 from chmrf_pgm.models.joint.appearance import group_means
 from chmrf_pgm.models.joint.evidence import (
-    GAMMAS,
     LINK_UNIT,
     Evidence,
     Linking,
+    among,
     link_ties,
     weighed,
     worth_offering,
@@ -44,7 +45,7 @@ OVERLAP = 1e3
 BLIND_OVERLAP = 1e-4
 # The log odds that count as clear: a hundred to one.
 CLEAR = np.log(100.0)
-MOST_PROPAGATED = 2e8  # constraints times pairs
+LARGEST_GAMMA = 4.0
 
 
 class Ties(NamedTuple):
@@ -84,7 +85,7 @@ class Model:
             Param(name, self.weights[name], bounds=(0.0, None))
             for name in ("beta", "link", "coupling", "appearance")
         )
-        gamma = Param("gamma", self.weights["gamma"], bounds=(0.0, GAMMAS[-1]))
+        gamma = Param("gamma", self.weights["gamma"], bounds=(0.0, LARGEST_GAMMA))
         overlap = Param("overlap", OVERLAP if self.evidence else BLIND_OVERLAP, bounds=(0.0, None))
         graph = FactorGraph()
         y = graph.variables("y", len(labels), states)
@@ -149,46 +150,36 @@ class Model:
 
     def same_odds(self, gamma: Any) -> Any:
         """For each pair of tracks, the log odds that they show one person."""
-        odds, (distance, truth) = self._odds_by_looks(gamma), self._contradictions
-        reach = 0.8 * gamma / (1 + gamma)
-        return odds + reach**4 / (reach**4 + distance**4 + 1e-12) * (truth - odds)
+        return weighed(self.same_cues(gamma), self.weights)
 
-    def _odds_by_looks(self, gamma: Any) -> Any:
-        assert self.evidence
-        propagated = self.evidence.propagation.likeness(gamma)
-        return weighed(self.evidence.cues, self.weights) + self.weights["same_propagated"] * propagated
+    def same_cues(self, gamma: Any) -> dict[str, Any]:
+        """The evidence, with the likeness and the constraints propagated (section 5.2).
 
-    @cached_property
-    def _contradictions(self) -> tuple[np.ndarray, np.ndarray]:
-        """Constraint propagation (section 5.2), for the constraints that looks get wrong.
-
-        If two lookalikes share a frame, then whoever is far nearer to one of them than they are to each other
-        is not the other. A hint spreads in the same way. For each pair, this gives how far its two ends lie
-        from such a constraint's, as a share of the constraint's own length, and the log odds that it implies.
+        A matrix W becomes P W P', where P is I + gamma A with rows that sum to 1. So a profile borrows from the
+        faces that it resembles, and if two tracks share a frame, then their lookalikes differ too.
         """
         assert self.evidence
-        tracks, pairs, points = self.evidence.tracks, self.evidence.pairs, self.evidence.looks.means
-        said = np.sort(tracks[np.concatenate([self.knowledge.pairs, self.overlaps])])
-        is_same = np.arange(len(said)) < len(self.knowledge.same)
-        keys, wanted = pairs @ [len(points), 1], said @ [len(points), 1]
-        odds = np.append(self._odds_by_looks(self.weights["gamma"]), -CLEAR)
-        place = np.searchsorted(keys, wanted)
-        found = odds[np.where(np.append(keys, -1)[place] == wanted, place, -1)]
-        error = np.where(is_same, -found, found) * (said[:, 0] >= 0) * (said[:, 0] != said[:, 1])
-        first = np.unique(wanted, return_index=True)[1]
-        worst = first[np.argsort(-error[first], kind="stable")][: int(MOST_PROPAGATED / (len(pairs) + 1e6))]
+        row_sums, (first, second) = 1 + gamma * self.evidence.affinity.sum(axis=1), self.evidence.pairs.T
+        likeness, constraints = (
+            (direct + gamma * one_step + gamma**2 * two_steps) / (row_sums[first] * row_sums[second])
+            for direct, one_step, two_steps in (self.evidence.likeness_paths, self._constraint_paths)
+        )
+        return {**self.evidence.cues, "same_likeness": likeness, "same_constraints": constraints}
 
-        distance, truth = np.full(len(pairs), 1e3), np.zeros(len(pairs))
-        for number in worst[error[worst] > 0]:
-            squared = 2 - 2 * points[said[number]] @ points.T
-            to_a, to_b = (squared + 1e-9) / (squared[0, said[number, 1]] + 1e-9)
-            is_near = np.minimum(to_a, to_b) < 1
-            near = np.flatnonzero(is_near[pairs[:, 0]] & is_near[pairs[:, 1]])
-            i, j = pairs[near].T
-            ends = np.minimum(np.maximum(to_a[i], to_b[j]), np.maximum(to_b[i], to_a[j]))
-            nearer = ends < distance[near]
-            distance[near[nearer]], truth[near[nearer]] = ends[nearer], CLEAR if is_same[number] else -CLEAR
-        return distance, truth
+    @cached_property
+    def _constraint_paths(self) -> np.ndarray:
+        """Wc, A Wc + Wc A' and A Wc A' at each pair. Wc is 1 for a must-link, and -1 for a cannot-link."""
+        assert self.evidence
+        tracks, pairs, affinity = self.evidence.tracks, self.evidence.pairs, self.evidence.affinity
+        if not len(pairs):
+            return np.empty((3, 0))
+        must = among(tracks, self.knowledge.same)
+        cannot = among(tracks, np.concatenate([self.overlaps, self.knowledge.different]))
+        signs = np.repeat([1.0, -1.0], [len(must), len(cannot)])
+        known = csr_array((signs, np.concatenate([must, cannot]).T), affinity.shape)
+        known = known + known.T
+        spread = affinity @ known
+        return np.array([paths[*pairs.T] for paths in (known, spread + spread.T, spread @ affinity.T)])
 
     @cached_property
     def person_mass(self) -> np.ndarray:
@@ -253,7 +244,7 @@ class Model:
     def points(self) -> np.ndarray:
         """Each tracklet is where its track is."""
         assert self.evidence
-        return self.evidence.looks.centred[self.evidence.tracks]
+        return self.evidence.looks.means[self.evidence.tracks]
 
     def fitted_means(self, labels: np.ndarray, states: int) -> np.ndarray:
         """The M step, Eq. 18. An unused label sits at the origin, which is the video's mean face."""

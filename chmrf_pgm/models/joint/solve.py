@@ -152,7 +152,7 @@ def _solve(
 
     diagnostics = {
         **start.choices(len(np.unique(people[people != NOBODY]))),
-        "strangers_measured": not model.linking.alone,
+        "strangers_measured": not model.evidence or model.evidence.looks.scale.people >= 1.5,
         "scores": [best.scores],
         **({"annealing": trace} if trace["score"] else {}),
         "converged": best.converged,

@@ -17,6 +17,7 @@ from chmrf_pgm.support.kernels import kernel
 
 NOBODY = -1
 FLICKER_SECONDS = 0.3
+EXTRA = (4.6, 18)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,7 @@ def cost_of_nobody(model: Model, n_people: int | None, nobody: bool | None) -> n
     if model.evidence and n_people is not None and nobody is not False:
         # A few leads fill most of a film. So an extra is clearly unlike each of them, and is seen little.
         share = model.person_mass[model.evidence.tracks] / model.evidence.mass.sum()
-        odds = CLEAR * (1 + 4 * n_people * share)
+        odds = EXTRA[0] + EXTRA[1] * n_people * share
     if nobody:
         # False detections flicker, and the detector is less sure of them than of most faces.
         real = np.log2(tracklets.lengths / tracklets.fps / FLICKER_SECONDS)

@@ -1,59 +1,55 @@
 """Learning the weights from labelled scenes, with JAX.
 
-Links are learned by logistic regression. People are learned by a pseudo-likelihood over groups: each part of
-a person chooses between the rest of that person, every other person, and being someone new, by the graph's
-own score. A whole person must choose to be new. Those are the choices that decide a fit, and each counts by
-the faces at stake.
+Both halves are logistic regressions. The examples for links are the candidates. The examples for people are
+the merges that average linkage proposes, each counted by the faces that it would mend or spoil. Those are the
+choices that decide a fit.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
-from chmrf_pgm.models.joint.appearance import group_means
 from chmrf_pgm.models.joint.evidence import (
     LINK_UNIT,
-    Evidence,
     Linking,
     Settings,
+    among,
     measure_links,
     measure_people,
     sure_tracks,
     weighed,
 )
-from chmrf_pgm.models.joint.model import Ties
+from chmrf_pgm.models.joint.model import Model, Ties
 from chmrf_pgm.models.joint.start import agglomerate
 from chmrf_pgm.models.links import LONGEST_GAP, best_links
+from chmrf_pgm.models.review.hints import Hints, resolve
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.tracks.tracklets import Tracklets
 
 Labelled = tuple[Tracklets, np.ndarray]
 Arrays = dict[str, np.ndarray]
 
-# Where learning from nothing begins. Beta stays 1, since the cues' own weights set the scale of V. Gamma
-# stays 1, the middle of the paper's grid: true groups, unlike a fit's, have no need of propagation.
-BLANK = {"beta": 1.0, "gamma": 1.0, "link": 2 * LINK_UNIT, "coupling": 4 * LINK_UNIT, "appearance": 0.1}
+# Where learning from nothing begins. Beta stays 1, since the cues' own weights set its scale.
+BLANK = {"beta": 1.0, "gamma": 0.2, "link": 2 * LINK_UNIT, "coupling": 4 * LINK_UNIT, "appearance": 0.1}
 # The weight of a Gaussian prior, against one whole scene: for learning from nothing, and for adapting.
-WEAK_PRIOR, FIRM_PRIOR = 0.002, 0.05
-# A false merge of two people counts as this share of a false split, since a fit has overlaps to stop it.
-MERGE_COST = 0.4
-RIVALS = 6
+WEAK_PRIOR, FIRM_PRIOR = 0.0005, 0.05
+# A stray part costs more than its faces, since it is also a person too many.
+SPLIT_COST = 1.5
 FEW_FACES = 4
-MOST_TRACKLETS = 800
+MOST_TRACKLETS = 3000
 
 
 class Examples(NamedTuple):
-    """Choices to learn from. Each array has a row for each choice."""
+    """Choices to learn from: each one's cues, and how much speaks for a yes and for a no."""
 
     cues: Arrays
-    truth: np.ndarray
-    weight: np.ndarray
+    yes: np.ndarray
+    no: np.ndarray
 
 
 def learn_weights(scenes: list[Labelled], start: Mapping[str, float] | None, seed: int) -> dict[str, float]:
@@ -66,7 +62,7 @@ def learn_from(materials: list["Material"], start: Mapping[str, float] | None) -
     links = [material.links for material in materials]
     weights = fit_links(links, {**BLANK, **(start or {})}, prior) if materials else {}
     people = [material.people(weights) for material in materials]
-    if not any(len(part.truth) for scene in links + people for part in scene):
+    if not any(len(part.yes) for scene in links + people for part in scene):
         raise InputError("No scene has two identified tracklets, so there is nothing to learn. Add one.")
     return fit_people(people, weights, prior)
 
@@ -87,7 +83,7 @@ class Material:
             if linking.faces:
                 tracks = sure_tracks(linking, weights, None)
                 if (key := (number, tracks.tobytes())) not in self._people:
-                    self._people[key] = group_examples(linking, tracks, truth, weights)
+                    self._people[key] = merge_examples(linking, tracks, truth, weights)
                 found.append(self._people[key])
         return found
 
@@ -104,6 +100,11 @@ def excerpts(tracklets: Tracklets, identity: np.ndarray, rng: np.random.Generato
     person = _faces_by_person(tracklets.index, identity).argmax(axis=1)[shuffled]
     turn = np.array([(person[:place] == one).sum() for place, one in enumerate(person)])
     pieces.append(shuffled[turn < rng.integers(1, 5, person.max() + 1)[person]])
+    # An interview has two people, and a lecture has one and perhaps a guest.
+    leads = np.argsort(-np.bincount(person)[1:], kind="stable")[:3] + 1
+    for lead, other in zip(leads, np.roll(leads, 1), strict=True):
+        own, guest = (shuffled[person == one][:150] for one in (lead, other))
+        pieces.append(np.concatenate([own, guest[: rng.choice([0, 2 + len(own) // 6, len(own)])]]))
     for piece in pieces:
         rows = np.isin(tracklets.index, piece[:MOST_TRACKLETS])
         yield _rows_of(tracklets, rows), identity[rows]
@@ -122,114 +123,98 @@ def link_examples(linking: Linking, identity: np.ndarray) -> Examples:
     truth = best_links(candidates, same * (2 * LONGEST_GAP - candidates.gap))
     used = (truth | ~same) & (source + target > 0)
     # The few candidates of a short clip say less than the many of a crowd.
-    weight = np.full(used.sum(), 1 / max(used.sum(), 200))
-    return Examples({name: cue[used] for name, cue in linking.cues.items()}, truth[used], weight)
+    weight = 1 / max(used.sum(), 200)
+    cues = {name: cue[used] for name, cue in linking.cues.items()}
+    return Examples(cues, weight * truth[used], weight * ~truth[used])
 
 
-def group_examples(
+def merge_examples(
     linking: Linking, tracks: np.ndarray, identity: np.ndarray, weights: Mapping[str, float]
 ) -> Examples:
-    """For each group, the mean cues toward its likeliest rivals. The rest of its own person comes first."""
-    tracklets = linking.tracklets
-    evidence, seen = measure_people(linking, tracks), tracks[tracklets.index] >= 0
-    faces = _faces_by_person(tracks[tracklets.index[seen]], identity[seen])
-    person, stake = faces.argmax(axis=1) - 1, faces[:, 1:].sum(axis=1)
-    if (person >= 0).sum() < 2:
-        return Examples({}, np.empty(0, bool), np.empty(0))
-    inside, has_rest = _groups(evidence, person, stake)
-    weight = inside @ stake
-    own, of_person = person[inside.argmax(axis=1)], person[:, None] == np.arange(person.max() + 1)
-    rows, mass = np.arange(len(own)), evidence.mass
+    """Each merge of average linkage on likeness, with its mean cues and the faces that it mends and spoils."""
+    tracklets, evidence = linking.tracklets, measure_people(linking, tracks)
+    model = Model(linking, evidence, weights, resolve(Hints(), tracklets, None))
+    pairs, seen, count = evidence.pairs, tracks[tracklets.index] >= 0, len(evidence.mass)
+    faces = _faces_by_person(tracks[tracklets.index[seen]], identity[seen])[:, 1:]
+    if faces.any(axis=1).sum() < 2:
+        return Examples({}, np.empty(0), np.empty(0))
 
-    def toward(pairs: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The sum of ``values`` from each group to each person, leaving out the group itself."""
-        matrix = csr_array((values, pairs.T), (len(mass), len(mass)))
-        reached = csr_array(inside * 1.0) @ (matrix + matrix.T)
-        return (reached - reached.multiply(inside)) @ (of_person * 1.0)
+    unit, apart = evidence.stands_for * evidence.mass[pairs].prod(axis=1), among(tracks, model.overlaps)
+    given = model.same_cues(weights["gamma"])
+    scores = np.append(given["same_likeness"] * unit, np.full(len(apart), -1e15))
+    ties = Ties(np.concatenate([pairs, apart]), scores, np.append(unit, np.ones(len(apart))))
+    merges, heights, units = agglomerate(count, ties)
 
-    unit = evidence.stands_for * mass[evidence.pairs].prod(axis=1)
-    total = toward(evidence.pairs, unit)
-    given = {**evidence.cues, "same_propagated": evidence.propagation.likeness(weights["gamma"])}
-    cues = {name: toward(evidence.pairs, unit * cue) / total.clip(1e-9) for name, cue in given.items()}
+    members, screen_time = [[track] for track in range(count)], faces.sum(axis=0)
+    merge_of, (mended, spoiled, lesser_mass) = np.zeros((count, count), np.int32), np.zeros((3, len(merges)))
+    for merge, (kept, gone) in enumerate(merges):
+        merge_of[np.ix_(members[kept], members[gone])] = merge
+        lesser_mass[merge] = min(evidence.mass[members[side]].sum() for side in (kept, gone))
+        # A group is named after its main person. If two groups differ, the lesser loses its name, but that
+        # costs only as far as it held that person's faces: a stray part was misnamed already.
+        lesser, greater = sorted([faces[kept], faces[gone]], key=np.max)
+        mended[merge] = (lesser + greater).max() - greater.max()
+        spoiled[merge] = (lesser.max() - mended[merge]) * lesser.max() / max(screen_time[lesser.argmax()], 1)
+        faces[kept] += faces[gone]
+        members[kept] += members[gone]
+    merge_of = merge_of + merge_of.T
 
-    # What the links and the Gaussians would gain by each merge, for each unit of the group's mass.
-    odds, group_mass = weighed(linking.cues, weights), (inside @ mass)[:, None]
-    made = best_links(linking.candidates, odds) & (linking.cues["link_blind"] == 0)
-    cues["link"] = toward(tracks[linking.candidates.pairs[made]], odds[made] / LINK_UNIT) / group_mass
-    cues["appearance"] = _gaussian_gains(evidence, person, inside, own) / group_mass
-
-    overlaps = tracks[tracklets.overlaps]
-    overlaps = overlaps[(overlaps >= 0).all(axis=1)]
-    allowed = (total > 1e-9) & (toward(overlaps, np.ones(len(overlaps))) < 0.5)
-    # When two people are merged, only the lesser one's faces are lost.
-    allowed &= has_rest[:, None] | (stake @ of_person >= weight[:, None])
-    allowed[rows, own] = has_rest
-    cues["allowed"] = allowed
-    rank = np.where(allowed, cues["same_likeness"], -np.inf)
-    rank[rows, own] = np.inf
-    rivals = np.argsort(-rank, axis=1)[:, :RIVALS]
-    padding = [(0, 0), (0, RIVALS - rivals.shape[1])]
-    cues = {name: np.pad(cue[rows[:, None], rivals], padding) for name, cue in cues.items()}
-    return Examples(cues, has_rest, weight * np.where(has_rest, 1.0, MERGE_COST) / stake.sum())
+    cues = {n: np.bincount(merge_of[*pairs.T], unit * cue, len(merges)) / units for n, cue in given.items()}
+    # What the links between the two groups gain, for each unit of the lesser one's mass.
+    linked = tracks[model.candidates.pairs]
+    joins = model.made & (linked >= 0).all(axis=1) & np.not_equal(*linked.T)
+    gains = np.bincount(merge_of[*linked[joins].T], model.link_odds[joins] / LINK_UNIT, len(merges))
+    cues["link"] = gains / lesser_mass
+    is_allowed, total = heights > -1e3, screen_time.sum()
+    cues = {name: cue[is_allowed] for name, cue in cues.items()}
+    return Examples(cues, SPLIT_COST * mended[is_allowed] / total, spoiled[is_allowed] / total)
 
 
 def fit_links(scenes: list[list[Examples]], weights: Mapping[str, float], prior: float) -> dict[str, float]:
     if (examples := _pooled(scenes)) is None:
         return {**dict.fromkeys(scenes[0][0].cues, 0.0), **weights}
-
-    def loss(free: Any, given: Examples) -> Any:
-        odds = weighed(given.cues, free)
-        return given.weight @ jnp.logaddexp(0, jnp.where(given.truth, -odds, odds))
-
-    return {
-        **weights,
-        **_minimised(loss, examples, {n: weights.get(n, 0.0) for n in examples.cues}, prior / 4),
-    }
+    return {**weights, **_regression(examples, weights, prior)}
 
 
 def fit_people(scenes: list[list[Examples]], weights: Mapping[str, float], prior: float) -> dict[str, float]:
     if (examples := _pooled(scenes)) is None:
         return dict(weights)
-    names = [name for name in examples.cues if name.startswith("same_")]
-
-    def loss(free: Any, given: Examples) -> Any:
-        odds = weighed({name: given.cues[name] for name in free}, free)
-        odds = jnp.where(given.cues["allowed"], odds, -1e3)
-        return given.weight @ (jnp.logaddexp(0, jax.nn.logsumexp(odds, axis=1)) - given.truth * odds[:, 0])
-
-    best = _minimised(loss, examples, {name: weights.get(name, 0.0) for name in (*names, "link")}, prior)
-    # The first labels are found without the Gaussians, so those get the weight that they earn on top of V.
-    gaussians = {"appearance": weights["appearance"]}
-    best |= _minimised(lambda free, given: loss(best | free, given), examples, gaussians, prior)
-    best |= {name: max(best[name], 0.0) for name in ("link", "appearance")}
+    best = _regression(examples, weights, prior)
+    link = max(best["link"], 0.0)
     # No true link joins two people, so the scenes set no upper limit on the coupling. This is enough that a
     # link is broken sooner than paid for.
-    return {**weights, **best, "coupling": 2 * best["link"]}
+    return {**weights, **best, "link": link, "coupling": 2 * link}
 
 
-def _minimised(
-    loss: Callable[..., Any], examples: Examples, first: dict[str, float], prior: float
-) -> dict[str, float]:
+def _regression(examples: Examples, weights: Mapping[str, float], prior: float) -> dict[str, float]:
+    """The cues' likeliest weights, under a Gaussian prior around their present ones."""
     with jax.enable_x64(True):
-        start, unravel = ravel_pytree({name: float(value) for name, value in first.items()})
-        given = jax.device_put(examples)
+        start, unravel = ravel_pytree({name: float(weights.get(name, 0.0)) for name in examples.cues})
+        # A cue with small values needs a large weight, so the prior is on each cue's usual effect.
+        counts = examples.yes + examples.no
+        squares, _ = ravel_pytree(
+            {name: counts @ cue**2 / (counts @ (cue != 0) + 1e-12) for name, cue in examples.cues.items()}
+        )
 
         @jax.jit
         @jax.value_and_grad
-        def objective(flat: Any, given: Examples) -> Any:
-            return loss(unravel(flat), given) + prior / 2 * ((flat - start) ** 2).sum()
+        def loss(flat: Any, given: Examples) -> Any:
+            odds = weighed(given.cues, unravel(flat))
+            surprise = given.yes @ jax.nn.softplus(-odds) + given.no @ jax.nn.softplus(odds)
+            return surprise + prior / 2 * (squares + 1e-4) @ (flat - start) ** 2
 
-        found = minimize(objective, start, args=(given,), jac=True, method="BFGS", options={"gtol": 1e-5}).x
+        given = jax.device_put(examples)
+        found = minimize(loss, start, args=(given,), jac=True, method="BFGS", options={"gtol": 1e-7}).x
         return {name: float(value) for name, value in unravel(found).items()}
 
 
 def _pooled(scenes: list[list[Examples]]) -> Examples | None:
-    """All the examples, with each scene's weight shared among its excerpts."""
+    """All the examples, with each scene's weight shared among its excerpts. The whole scene counts twice."""
     parts = [
-        part._replace(weight=part.weight / len(scene))
+        part._replace(yes=part.yes / (len(scene) + 1), no=part.no / (len(scene) + 1))
         for scene in scenes
-        for part in scene
-        if len(part.truth)
+        for part in scene[:1] + scene
+        if len(part.yes)
     ]
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts) if parts else None
 
@@ -250,33 +235,3 @@ def _faces_by_person(group: np.ndarray, identity: np.ndarray) -> np.ndarray:
     """Each group's count of faces of nobody, and then of each person."""
     codes = np.unique(np.append(identity, -1), return_inverse=True)[1][:-1]
     return csr_array((np.ones(len(group)), (group, codes))).toarray()
-
-
-def _groups(evidence: Evidence, person: np.ndarray, stake: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The lesser side of each merge within a person, and each whole person: members, and which is which."""
-    within = np.equal(*person[evidence.pairs].T) & (person[evidence.pairs[:, 0]] >= 0)
-    unit = evidence.stands_for[within]
-    ties = Ties(evidence.pairs[within], evidence.cues["same_likeness"][within] * unit, unit)
-    members, parts = np.eye(len(person), dtype=bool), []
-    for kept, gone in agglomerate(len(person), ties)[0]:
-        parts.append(min(members[kept], members[gone], key=lambda side: stake @ side).copy())
-        members[kept] |= members[gone]
-    wholes = [person == one for one in np.unique(person[person >= 0])]
-    inside = np.array(parts + wholes)
-    return inside, np.arange(len(inside)) < len(parts)
-
-
-def _gaussian_gains(
-    evidence: Evidence, person: np.ndarray, inside: np.ndarray, own: np.ndarray
-) -> np.ndarray:
-    """What Eq. 2 gains when a group joins each person and the means are refitted: Ward's criterion."""
-    points, mass, rows = evidence.looks.centred, evidence.mass * (person >= 0), np.arange(len(own))
-    means, masses = group_means(points, person.clip(0), mass), np.bincount(person.clip(0), mass)
-    variance = (mass @ ((points - means[person]) ** 2).sum(axis=1) + mass.max()) / (mass.sum() + mass.max())
-    size = (inside @ mass)[:, None]
-    centres = inside * mass @ points / size
-    squared = (centres**2).sum(axis=1)[:, None] + (means**2).sum(axis=1) - 2 * centres @ means.T
-    cost = size * masses / (size + masses) * squared
-    # Its own person's mean already includes the group.
-    cost[rows, own] = (size * masses / (masses - size).clip(1e-6) * squared)[rows, own]
-    return -cost / (2 * variance)

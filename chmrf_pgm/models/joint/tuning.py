@@ -21,10 +21,9 @@ from chmrf_pgm.factors.unary import Unary
 from chmrf_pgm.graph.factor_graph import FactorGraph
 from chmrf_pgm.graph.params import Param
 from chmrf_pgm.inference.local.mean_field import MeanField
-from chmrf_pgm.models.joint.evidence import GAMMAS
-from chmrf_pgm.models.joint.model import Model
+from chmrf_pgm.models.joint.model import LARGEST_GAMMA, Model
 
-BOUNDS = {"beta": (1e-2, 1e2), "gamma": (1e-2, GAMMAS[-1])}
+BOUNDS = {"beta": (1e-2, 1e2), "gamma": (1e-2, LARGEST_GAMMA)}
 
 
 def tuned(model: Model, labels: np.ndarray) -> dict[str, float]:
@@ -35,7 +34,7 @@ def tuned(model: Model, labels: np.ndarray) -> dict[str, float]:
     person[evidence.tracks[evidence.tracks >= 0]] = labels[evidence.tracks >= 0]
     people, person = np.unique(person, return_inverse=True)
     shape, (first, second) = (len(person), len(people)), evidence.pairs.T
-    likelihood = _held_out_gaussians(evidence.looks.centred, evidence.mass, person)
+    likelihood = _held_out_gaussians(evidence.looks.means, evidence.mass, person)
 
     # With the field fixed the tracks are independent, so one pass of mean field is exact.
     graph, engine = FactorGraph(), MeanField(iterations=1)
