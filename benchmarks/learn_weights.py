@@ -40,7 +40,11 @@ def weights_without(family: str) -> pgm.Weights:
 
 def simulated() -> list[Case]:
     """No real scene has a large cast that its features tell apart cleanly, or faces that cross."""
-    scenes = [pgm.simulate(people=60, shots=30, difficulty=0.7, dimensions=64, seed=5), pgm.simulate(seed=5), pgm.simulate(people=20, shots=30, difficulty=0.3, seed=6)]
+    scenes = [
+        pgm.simulate(people=60, shots=30, difficulty=0.7, dimensions=64, seed=5),
+        pgm.simulate(seed=5),
+        pgm.simulate(people=20, shots=30, difficulty=0.3, seed=6),
+    ]
     return [(scene.tracklets, scene.identity) for scene in scenes]
 
 

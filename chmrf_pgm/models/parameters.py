@@ -43,6 +43,7 @@ class Weights:
         same_level: Of the usual likeness of one person in this video.
         same_variety: Of how much more alike a track's best match usually is.
         same_size_gap: Of the log of the ratio of their boxes' areas.
+        same_brief: Of how much shorter the shorter track is than most.
         same_absence: Of the time and the distance between them, within one shot of a crowd.
     """
 
@@ -63,6 +64,7 @@ class Weights:
     same_level: float = _SHIPPED["same_level"]
     same_variety: float = _SHIPPED["same_variety"]
     same_size_gap: float = _SHIPPED["same_size_gap"]
+    same_brief: float = _SHIPPED["same_brief"]
     same_absence: float = _SHIPPED["same_absence"]
 
     def __post_init__(self) -> None:

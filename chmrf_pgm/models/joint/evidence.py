@@ -29,7 +29,7 @@ LINK_UNIT = 5.0
 # A track is compared with this many over the number of tracks, nearest first, and with a sample of the rest.
 PAIR_BUDGET, FEWEST_NEAREST = 60_000, 12
 # Evidence is propagated from each track's nearest few.
-NEIGHBOURS = 3
+NEIGHBOURS = 5
 # The cues are not carried beyond what the weights were learned on.
 MOST_VARIETY, MOST_CONFUSION, WIDEST_SIZE_GAP, LONGEST_ABSENCE = 0.3, 2.0, 3.0, 60.0
 
@@ -172,6 +172,7 @@ def measure_people(linking: Linking, tracks: np.ndarray) -> Evidence:
     count, scale = len(looks.means), looks.scale
     pairs, stands_for = _choose_pairs(looks.means)
     likeness, everywhere = _likeness(looks, pairs, settings.set_metric), np.ones(len(pairs))
+    mass = np.log2(1 + np.bincount(tracks[tracks >= 0], tracklets.lengths[tracks >= 0]))
     log_area = group_means(faces.quality, track)[:, 0]
     crowd = np.log1p(2 * len(apart) / count) ** 2 * min(scale.confusion, MOST_CONFUSION)
     cues = {
@@ -182,10 +183,11 @@ def measure_people(linking: Linking, tracks: np.ndarray) -> Evidence:
         "same_variety": everywhere * min(scale.variety, MOST_VARIETY),
         # A small face is weak evidence: it is unlike a close-up, even of the same person.
         "same_size_gap": np.ptp(log_area[pairs], axis=1).clip(max=WIDEST_SIZE_GAP) * (1 - scale.level),
+        # So is a brief one. The few faces of a glimpse resemble its own person less than a whole track does.
+        "same_brief": np.log(np.median(mass) / mass[pairs].min(axis=1, initial=np.inf)).clip(0),
         # In a crowd of lookalikes that passes one camera, whoever appears much later is someone else.
         "same_absence": crowd * _absence(tracklets, tracks, pairs),
     }
-    mass = np.log2(1 + np.bincount(tracks[tracks >= 0], tracklets.lengths[tracks >= 0]))
     may_match = ~np.isin(pairs @ [count, 1], apart @ [count, 1])
     affinity = _affinity(pairs[may_match], likeness[may_match] / scale.level, count)
     paths = np.array([likeness, *_borrowed_likeness(looks.means, affinity, pairs)])
@@ -258,13 +260,13 @@ def _absence(tracklets: Tracklets, tracks: np.ndarray, pairs: np.ndarray) -> np.
 
 
 def _affinity(pairs: np.ndarray, closeness: np.ndarray, count: int) -> csr_array:
-    """Each track's nearest few. Their weight rises from 0 at half of one person's likeness to 1 at all of it."""
+    """Each track's nearest few, weighted by how far they pass half of one person's usual likeness."""
     close = closeness > 0.5
     own, other = np.concatenate([pairs[close], pairs[close, ::-1]]).T
     closeness = np.tile(closeness[close], 2)
     order = np.lexsort((-closeness, own))
     order = order[np.arange(len(order)) - np.searchsorted(own[order], own[order]) < NEIGHBOURS]
-    return csr_array(((2 * closeness[order] - 1).clip(max=1), (own[order], other[order])), (count, count))
+    return csr_array(((closeness[order] - 0.5).clip(max=1), (own[order], other[order])), (count, count))
 
 
 def _borrowed_likeness(means: np.ndarray, affinity: csr_array, pairs: np.ndarray) -> list[np.ndarray]:

@@ -17,7 +17,6 @@ from chmrf_pgm.support.kernels import kernel
 
 NOBODY = -1
 FLICKER_SECONDS = 0.3
-EXTRA = (4.6, 18)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +88,7 @@ def cost_of_nobody(model: Model, n_people: int | None, nobody: bool | None) -> n
     tracklets, knowledge = model.linking.tracklets, model.knowledge
     odds = np.full(len(tracklets), np.inf)
     if model.evidence and n_people is not None and nobody is not False:
-        # A few leads fill most of a film. So an extra is clearly unlike each of them, and is seen little.
-        share = model.person_mass[model.evidence.tracks] / model.evidence.mass.sum()
-        odds = EXTRA[0] + EXTRA[1] * n_people * share
+        odds[:] = CLEAR  # An extra is clearly unlike each of the cast.
     if nobody:
         # False detections flicker, and the detector is less sure of them than of most faces.
         real = np.log2(tracklets.lengths / tracklets.fps / FLICKER_SECONDS)
@@ -213,12 +210,12 @@ def _fewer(
     is_extra, into = price < 0, np.arange(len(price))
     while (surplus := int((is_cast := ~is_extra & (into == np.arange(len(into)))).sum()) - n_people) > 0:
         pairs, score, unit = contracted(ties, np.where(is_extra[into], -1, into))
-        # The lesser of two groups joins the greater, and loses its mass times their mean log odds.
+        # The lesser of two groups joins the greater, and loses its mass times -log P(they are one person).
         rank = np.argsort(np.argsort(mass, kind="stable"))
         lesser, greater = np.where((rank[pairs[:, :1]] < rank[pairs[:, 1:]]), pairs, pairs[:, ::-1]).T
-        best = np.argsort(score / unit, kind="stable")
+        best, surprise = np.argsort(score / unit, kind="stable"), np.logaddexp(0, -score / unit)
         loss, target = CERTAINTY / 1e3 * mass, np.full(len(mass), np.argmax(np.where(is_cast, rank, -1)))
-        loss[lesser[best]], target[lesser[best]] = -(mass[lesser] * score / unit)[best], greater[best]
+        loss[lesser[best]], target[lesser[best]] = (mass[lesser] * surprise)[best], greater[best]
         least = np.where(is_cast & (target != np.arange(len(mass))), np.minimum(loss, price), np.inf)
         for group in np.argsort(least, kind="stable")[: max(1, surplus // 8)]:
             if price[group] < loss[group] and price[group] < CERTAINTY / 100:

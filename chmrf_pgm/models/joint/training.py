@@ -35,11 +35,11 @@ Labelled = tuple[Tracklets, np.ndarray]
 Arrays = dict[str, np.ndarray]
 
 # Where learning from nothing begins. Beta stays 1, since the cues' own weights set its scale.
-BLANK = {"beta": 1.0, "gamma": 0.2, "link": 2 * LINK_UNIT, "coupling": 4 * LINK_UNIT, "appearance": 0.1}
+BLANK = {"beta": 1.0, "gamma": 0.4, "link": 2 * LINK_UNIT, "coupling": 4 * LINK_UNIT, "appearance": 0.1}
 # The weight of a Gaussian prior, against one whole scene: for learning from nothing, and for adapting.
 WEAK_PRIOR, FIRM_PRIOR = 0.0005, 0.05
 # A stray part costs more than its faces, since it is also a person too many.
-SPLIT_COST = 1.5
+SPLIT_COST = 1.75
 FEW_FACES = 4
 MOST_TRACKLETS = 3000
 
@@ -146,10 +146,9 @@ def merge_examples(
     merges, heights, units = agglomerate(count, ties)
 
     members, screen_time = [[track] for track in range(count)], faces.sum(axis=0)
-    merge_of, (mended, spoiled, lesser_mass) = np.zeros((count, count), np.int32), np.zeros((3, len(merges)))
+    merge_of, (mended, spoiled) = np.zeros((count, count), np.int32), np.zeros((2, len(merges)))
     for merge, (kept, gone) in enumerate(merges):
         merge_of[np.ix_(members[kept], members[gone])] = merge
-        lesser_mass[merge] = min(evidence.mass[members[side]].sum() for side in (kept, gone))
         # A group is named after its main person. If two groups differ, the lesser loses its name, but that
         # costs only as far as it held that person's faces: a stray part was misnamed already.
         lesser, greater = sorted([faces[kept], faces[gone]], key=np.max)
@@ -160,11 +159,6 @@ def merge_examples(
     merge_of = merge_of + merge_of.T
 
     cues = {n: np.bincount(merge_of[*pairs.T], unit * cue, len(merges)) / units for n, cue in given.items()}
-    # What the links between the two groups gain, for each unit of the lesser one's mass.
-    linked = tracks[model.candidates.pairs]
-    joins = model.made & (linked >= 0).all(axis=1) & np.not_equal(*linked.T)
-    gains = np.bincount(merge_of[*linked[joins].T], model.link_odds[joins] / LINK_UNIT, len(merges))
-    cues["link"] = gains / lesser_mass
     is_allowed, total = heights > -1e3, screen_time.sum()
     cues = {name: cue[is_allowed] for name, cue in cues.items()}
     return Examples(cues, SPLIT_COST * mended[is_allowed] / total, spoiled[is_allowed] / total)
@@ -179,11 +173,7 @@ def fit_links(scenes: list[list[Examples]], weights: Mapping[str, float], prior:
 def fit_people(scenes: list[list[Examples]], weights: Mapping[str, float], prior: float) -> dict[str, float]:
     if (examples := _pooled(scenes)) is None:
         return dict(weights)
-    best = _regression(examples, weights, prior)
-    link = max(best["link"], 0.0)
-    # No true link joins two people, so the scenes set no upper limit on the coupling. This is enough that a
-    # link is broken sooner than paid for.
-    return {**weights, **best, "link": link, "coupling": 2 * link}
+    return {**weights, **_regression(examples, weights, prior)}
 
 
 def _regression(examples: Examples, weights: Mapping[str, float], prior: float) -> dict[str, float]:
