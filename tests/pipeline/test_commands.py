@@ -5,7 +5,6 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from models.faults import known_fault
 from typer.testing import CliRunner
 from video import clips
 
@@ -17,8 +16,6 @@ from chmrf_pgm.tracks.truth import score_files
 from chmrf_pgm.video.decoding import Video
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are no features")
-
-MERGED = known_fault("In a clip of few tracks, a man in the background is merged with a lead.")
 
 
 def run(*arguments):
@@ -155,7 +152,6 @@ def test_the_default_detector_on_real_video(animation):
     assert score_files(out, labels)["found"] >= 0.8
 
 
-@MERGED
 @pytest.mark.parametrize("people", [None, 3])
 def test_the_three_people_of_a_real_video_are_told_apart(animation, people):
     video, labels, out = animation
@@ -189,7 +185,6 @@ def test_a_photo_names_a_lead_in_other_shots(named_faces):
     assert "Not in the film" not in set(named_faces["name"])
 
 
-@MERGED
 def test_photos_name_the_cast_and_leave_a_stranger_alone(named_faces):
     assert set(named_faces.query("frame == 240")["name"]) == {"Him"}  # This is not the shot of the photo.
     assert set(named_faces.query("frame == 40")["name"]) == {"Her", ""}

@@ -58,7 +58,7 @@ class Faces:
 class Metric:
     """Whiten, centre, and add one constant coordinate, the height. Two faces' likeness is their cosine.
 
-    Seen from their own mean, two people are opposite, and many are at right angles. Seen from the right height
+    Seen from their own mean, two people are opposite, and many are at right angles. From the right height
     above it, strangers are at right angles however few they are.
     """
 
@@ -190,7 +190,7 @@ def _expected_distance(
 
 
 def _height(centred: np.ndarray, weight: np.ndarray, same: np.ndarray, expected: float) -> float:
-    """The height that makes the strangers' mean dot product 0. With few strangers, the expected one counts."""
+    """The height that makes the strangers' mean dot product 0. Among few, the expected distance counts."""
     strangers = (1 - same) * np.outer(weight, weight)
     measured = max(-np.vdot(strangers @ centred, centred) / (strangers.sum() + 1e-12), 0.0)
     assumed = max(expected - weight @ (centred**2).sum(axis=1), measured)

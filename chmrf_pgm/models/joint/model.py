@@ -155,8 +155,8 @@ class Model:
     def same_cues(self, gamma: Any) -> dict[str, Any]:
         """The evidence, with the likeness and the constraints propagated (section 5.2).
 
-        A matrix W becomes P W P', where P is I + gamma A with rows that sum to 1. So a profile borrows from the
-        faces that it resembles, and if two tracks share a frame, then their lookalikes differ too.
+        A matrix W becomes P W P', where P is I + gamma A with rows that sum to 1. So a profile borrows from
+        the faces that it resembles, and if two tracks share a frame, then their lookalikes differ too.
         """
         assert self.evidence
         row_sums, (first, second) = 1 + gamma * self.evidence.affinity.sum(axis=1), self.evidence.pairs.T
@@ -251,7 +251,8 @@ class Model:
         return group_means(self.points, labels, self.mass, states)
 
     def variance(self, labels: np.ndarray) -> float:
-        """Eq. 19, for one dimension, as if one more track lay at the usual distance of 1 from its mean."""
+        """Eq. 19, for one dimension, as if one more track lay at this video's usual distance from its mean."""
+        assert self.evidence
         squared = ((self.points - self.fitted_means(labels, 0)[labels]) ** 2).sum(axis=1)
-        prior = self.mass.max()
-        return float((self.mass @ squared + prior) / (self.mass.sum() + prior)) / self.points.shape[1]
+        prior, usual = self.mass.max(), max(1 - self.evidence.looks.scale.level, 1e-3)
+        return float((self.mass @ squared + prior * usual) / (self.mass.sum() + prior)) / self.points.shape[1]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import squareform
 
-# A merge surely joins one person above the second share of the likeness seen so far, and never below the first.
+# As shares of the likeness seen so far: a merge joins strangers below the first, one person above the second.
 DOUBTFUL, SURE = 0.5, 0.7
 # Every video is taken to have shown this many more pairs of one person, at this likeness.
 PRIOR_PAIRS, PRIOR_LIKENESS = 1.5, 0.5
@@ -35,7 +35,7 @@ class Scale(NamedTuple):
 
 
 def first_grouping(points: np.ndarray, meet: np.ndarray, expected: float) -> np.ndarray:
-    """The `rough_grouping` before there is a metric. Likeness falls from 1 to 0 at the strangers' distance."""
+    """The `rough_grouping` before there is a metric. Likeness falls to 0 at the strangers' distance."""
     distances = half_squared_distances(points)
     return rough_grouping(1 - distances / max(np.quantile(distances, FAR), expected, 1e-12), meet)
 
@@ -43,7 +43,7 @@ def first_grouping(points: np.ndarray, meet: np.ndarray, expected: float) -> np.
 def rough_grouping(likeness: np.ndarray, meet: np.ndarray) -> np.ndarray:
     """For each pair of tracks, the chance that they are one person. Those that ``meet`` in a frame are not.
 
-    Average linkage merges the most alike first. Belief in the merges fades as they fall short of those before.
+    Average linkage merges the most alike first. Belief in a merge fades as it falls short of those before.
     """
     count = len(likeness)
     if count < 2:

@@ -67,7 +67,8 @@ def first_labels(model: Model, ties: Ties, n_people: int | None, cost: np.ndarra
     made, level = int((heights > 0).sum()), 0.0
     # A given number is usually exact, so merges are undone to reach it, unless it is plainly too high.
     wanted = size - n_people if model.evidence and n_people is not None else made
-    if 0 <= wanted < made and heights[wanted] < CLEAR * (1 + (size - wanted <= 2 * (size - made))):
+    is_plausible = size - wanted <= 2 * (size - made)
+    if 0 <= wanted < made and heights[wanted] < (2 * CLEAR if is_plausible else CLEAR / 2):
         made = wanted
         level = float(np.append(np.inf, heights)[made : made + 2].clip(max=heights[made] + 2).mean())
     groups = components(size, merges[:made])

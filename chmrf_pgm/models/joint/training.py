@@ -34,7 +34,8 @@ from chmrf_pgm.tracks.tracklets import Tracklets
 Labelled = tuple[Tracklets, np.ndarray]
 Arrays = dict[str, np.ndarray]
 
-# Where learning from nothing begins. Beta stays 1, since the cues' own weights set its scale.
+# These five scale whole factors, and are not learned: the cues' own weights set the log odds.
+# The coupling is enough that a link is broken sooner than paid for.
 BLANK = {"beta": 1.0, "gamma": 0.4, "link": 2 * LINK_UNIT, "coupling": 4 * LINK_UNIT, "appearance": 0.1}
 # The weight of a Gaussian prior, against one whole scene: for learning from nothing, and for adapting.
 WEAK_PRIOR, FIRM_PRIOR = 0.0005, 0.05
@@ -131,7 +132,7 @@ def link_examples(linking: Linking, identity: np.ndarray) -> Examples:
 def merge_examples(
     linking: Linking, tracks: np.ndarray, identity: np.ndarray, weights: Mapping[str, float]
 ) -> Examples:
-    """Each merge of average linkage on likeness, with its mean cues and the faces that it mends and spoils."""
+    """Each merge of average linkage on likeness: its mean cues, and the faces that it mends and spoils."""
     tracklets, evidence = linking.tracklets, measure_people(linking, tracks)
     model = Model(linking, evidence, weights, resolve(Hints(), tracklets, None))
     pairs, seen, count = evidence.pairs, tracks[tracklets.index] >= 0, len(evidence.mass)
