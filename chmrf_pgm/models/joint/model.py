@@ -251,7 +251,7 @@ class Model:
         return group_means(self.points, labels, self.mass, states)
 
     def variance(self, labels: np.ndarray) -> float:
-        """Eq. 19, for one dimension, as if one more track lay at this video's usual distance from its mean."""
+        """Eq. 19, for one dimension, as if one more track lay at the usual distance from its mean."""
         assert self.evidence
         squared = ((self.points - self.fitted_means(labels, 0)[labels]) ** 2).sum(axis=1)
         prior, usual = self.mass.max(), max(1 - self.evidence.looks.scale.level, 1e-3)
