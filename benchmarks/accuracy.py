@@ -96,8 +96,9 @@ def ablation() -> None:
         "without ψp3": {"coupling": 0.0},
         "without the Gaussians": {"appearance": 0.0},
         "without propagation (γ = 0)": {"gamma": 0.0},
-        "without editing": {"same_editing": 0.0},
-        "without absence from a crowd": {"same_gone": 0.0},
+        "without the constraints' part of it": {"same_constraints": 0.0},
+        "without allowance for small and brief faces": {"same_size_gap": 0.0, "same_brief": 0.0},
+        "without absence from a crowd": {"same_absence": 0.0},
     }.items():
         row(title, loaded, ours(True, changes, init="random", nobody=False))
 

@@ -32,8 +32,10 @@ MOST_ROUNDS = 8
 MOST_VISITS = 1_500_000
 # Past this many people, labels are shared (see `colour`).
 MOST_LABELS = 400
-# From random labels, the weights of Eq. 4's pairwise terms rise through these shares of their values.
-COOLING = np.geomspace(0.03, 1.0, 16)
+# From random labels, the weights of Eq. 4's pairwise terms rise through these multiples of their values.
+# They end far above 1, so that an engine that samples settles on the best labels.
+COOLING = np.geomspace(0.3, 16.0, 16)
+COOLED = ("beta", "appearance", "coupling", "overlap")
 STEPS_AT_EACH_TEMPERATURE = 6
 
 States = Mapping[str, np.ndarray]
@@ -245,8 +247,8 @@ def _annealed(
 ) -> States:
     """From these labels and no links, run the engine while the pairwise terms grow, as in section 4.2.
 
-    At full strength, one variable at a time, the first clumps would freeze wherever they fell. Overlaps come
-    last, or they would decide everything. ``trace`` gets the full graph's score as time passes.
+    At full strength, one variable at a time, the first clumps would freeze wherever they fell.
+    ``trace`` gets the full graph's score as time passes.
     """
     states: States = {"y": labels, "link": np.zeros(len(labels), np.int64)}
     engine, full, result = engine or GroupMoves(), graph.params, None
@@ -263,11 +265,8 @@ def _annealed(
         return fitted
 
     with deferred_interrupt() as interrupt:
-        for share in COOLING[:: 5 if isinstance(engine, GroupMoves) else 1]:
-            powers = {"beta": 1, "appearance": 1, "coupling": 1, "overlap": 2}
-            cooled = look().with_params(
-                {name: full[name] * share**power for name, power in powers.items() if name in full}
-            )
+        for multiple in COOLING[:: 5 if isinstance(engine, GroupMoves) else 1]:
+            cooled = look().with_params({name: full[name] * multiple for name in COOLED if name in full})
             run = Run(
                 cooled.condition(link=states["link"]), engine, task="map", seed=rng, start=result or states
             )

@@ -25,6 +25,8 @@ from chmrf_pgm.models.solution import Solution
 from chmrf_pgm.support.ragged import owners, starts_of
 
 RIVALS = 6
+# The weights are learned on close calls, and are timid about the rest. On films, odds come true squared.
+SHARPNESS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +91,7 @@ def measure_doubt(solution: Solution, model: Model, people: np.ndarray, is_bound
 
     odds = np.column_stack([stay, new, scores])
     # What beats the answer was passed over for a reason, such as the number of people, so it is at most even.
-    chances = softmax(np.minimum(odds, odds[:, :1]), axis=1)
+    chances = softmax(SHARPNESS * np.minimum(odds, odds[:, :1]), axis=1)
     leaves = chances[:, 1:].sum(axis=1)  # One less the chance of staying would round a tiny chance to 0.
     person = _sure_of_each(members, leaves, is_whole, cluster, list(model.knowledge.names))
     if solution.name_chances:
