@@ -34,8 +34,7 @@ MOST_VISITS = 1_500_000
 MOST_LABELS = 400
 # From random labels, the weights of Eq. 4's pairwise terms rise through these multiples of their values.
 # They end far above 1, so that an engine that samples settles on the best labels.
-COOLING = np.geomspace(0.3, 16.0, 16)
-COOLED = ("beta", "appearance", "coupling", "overlap")
+COOLING = np.geomspace(0.03, 16.0, 21)
 STEPS_AT_EACH_TEMPERATURE = 6
 
 States = Mapping[str, np.ndarray]
@@ -247,8 +246,8 @@ def _annealed(
 ) -> States:
     """From these labels and no links, run the engine while the pairwise terms grow, as in section 4.2.
 
-    At full strength, one variable at a time, the first clumps would freeze wherever they fell.
-    ``trace`` gets the full graph's score as time passes.
+    At full strength, one variable at a time, the first clumps would freeze wherever they fell. Overlaps come
+    last, or they would decide everything. ``trace`` gets the full graph's score as time passes.
     """
     states: States = {"y": labels, "link": np.zeros(len(labels), np.int64)}
     engine, full, result = engine or GroupMoves(), graph.params, None
@@ -266,7 +265,11 @@ def _annealed(
 
     with deferred_interrupt() as interrupt:
         for multiple in COOLING[:: 5 if isinstance(engine, GroupMoves) else 1]:
-            cooled = look().with_params({name: full[name] * multiple for name in COOLED if name in full})
+            multiples = dict.fromkeys(("beta", "appearance", "coupling"), multiple)
+            multiples["overlap"] = multiple * min(multiple, 1.0)
+            cooled = look().with_params(
+                {name: full[name] * multiples[name] for name in multiples.keys() & full}
+            )
             run = Run(
                 cooled.condition(link=states["link"]), engine, task="map", seed=rng, start=result or states
             )
