@@ -261,7 +261,7 @@ scenes = [pgm.simulate(people=5, seed=seed) for seed in range(6)]
 before, after = (np.array([accuracy(model, s) for s in scenes]) for model in (uncoupled, coupled))
 print("apart:  ", before.round(2))
 print("coupled:", after.round(2))
-assert after.mean() > before.mean() + 0.04
+assert after.mean() > before.mean() + 0.1
 
 # %% [markdown]
 # One clear view of a face now serves its whole track. And the result is still an ordinary factor graph, with

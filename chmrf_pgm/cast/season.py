@@ -20,8 +20,8 @@ from chmrf_pgm.pipeline.results import finished_fit
 from chmrf_pgm.tracks.tracklets import Tracklets
 from chmrf_pgm.viz.report import Film
 
-# Between episodes, so that no track is linked and no editing is seen across them.
-GAP_SECONDS, GAP_SHOTS = 5.0, 10
+# Between episodes, so that no track is linked across them.
+GAP_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Season:
         for film, episode in zip(self.films, self.episodes.values(), strict=True):
             own = episode.answer.tracklets
             shots = own.shot - own.shot.min(initial=0) + shot
-            shot = shots.max(initial=shot) + GAP_SHOTS
+            shot = shots.max(initial=shot) + 1
             parts.append(
                 {
                     "frame": own.frame + film.frames,

@@ -1,4 +1,4 @@
-"""Every learned number of the default method."""
+"""The weights of the default method."""
 
 import json
 from collections.abc import Iterable
@@ -22,8 +22,8 @@ _SHIPPED = json.loads(Path(__file__).with_name("weights.json").read_text(encodin
 class Weights:
     """The weights of the ``joint`` method. The first five are `Param`s of the same name in ``fit.graph``.
 
-    Those that begin with ``link_`` give the log odds that one tracklet continues another. Those that begin
-    with ``same_`` give the log odds that two tracks show one person.
+    The rest are learned. Those that begin with ``link_`` give the log odds that one tracklet continues
+    another. Those that begin with ``same_`` give the log odds that two tracks show one person.
 
     Attributes:
         beta: Of the similarity in psi_p2.

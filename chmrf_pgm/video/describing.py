@@ -15,8 +15,8 @@ from chmrf_pgm.video.faces import Faces, Sightings, square_crop
 from chmrf_pgm.video.journal import Entry
 from chmrf_pgm.video.opencv import cv2
 
-# The faces chosen where a tracklet begins, and in each later passage. Those of a brief one would be alike.
-BEST_AT_FIRST, BEST_LATER, SECONDS_APART = 6, 3, 0.2
+# The faces chosen where a tracklet begins, and in each later passage, and the least time between them.
+BEST_AT_FIRST, BEST_LATER, SECONDS_APART = 10, 2, 0.15
 THUMBNAIL_SIDE, THUMBNAIL_MARGIN = 96, 1.4
 
 

@@ -14,7 +14,7 @@ def test_the_described_faces_show_a_head_as_it_is_seen_and_not_only_at_its_clear
     embedder = SimpleNamespace(apart=1.0, dimensions=1, embed=lambda image, face: face.confidence[:, None])
     found = Sightings(np.arange(count), faces, np.ones(count, bool))
     entry = describe_faces(embedder, frames, found, None, convincing=0.6, fps=24)
-    assert np.flatnonzero(entry.is_described).tolist() == [4, 12, 20, 28, 36, 44]
+    assert np.flatnonzero(entry.is_described).tolist() == [2, 7, 12, 17, 22, 27, 32, 37, 42, 46]
     assert all(
         entry.jpegs[row] for row in np.flatnonzero(~is_turned)[[0, -1]]
     )  # Pictures are still the best.

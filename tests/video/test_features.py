@@ -147,7 +147,7 @@ def test_a_network_describes_a_few_faces_and_the_others_take_the_nearest(clip, b
     )
     model = mean_colour_model(tmp_path / "m.onnx")
     tracklets = extract(clip, tmp_path, detections=boxes, features="sface", feature_model=model)
-    assert (tracklets.n_faces, len(described)) == (24, 6)
+    assert (tracklets.n_faces, len(described)) == (24, 8)
     vectors = np.vstack(described)
     for own, faces in zip(np.split(vectors, 2), np.split(tracklets.feature, 2), strict=True):
         assert np.array_equal(np.unique(faces, axis=0), np.unique(own, axis=0))

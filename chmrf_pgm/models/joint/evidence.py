@@ -96,10 +96,8 @@ def measure_links(tracklets: Tracklets, settings: Settings) -> Linking:
         number = np.full(len(tracklets), -1)
         number[seen] = np.arange(len(seen))
         if (known := (number[candidates.pairs] >= 0).all(axis=1)).any():
-            apart, learning = (
-                among(number, tracklets.overlaps),
-                settings.metric_learning.replace("itml", "whitening"),
-            )
+            apart = among(number, tracklets.overlaps)
+            learning = settings.metric_learning.replace("itml", "whitening")
             looks = appearance.measure_looks(
                 faces, owner, apart, learning, several_people=settings.several_people
             )

@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from chmrf_pgm.models.joint.appearance import group_means, unit_rows
+from chmrf_pgm.models.joint.appearance import STRANGER_RATIO, group_means, unit_rows
 from chmrf_pgm.models.joint.model import CLEAR, Model
 from chmrf_pgm.support.errors import InputError
 from chmrf_pgm.support.names import folded
@@ -25,8 +25,6 @@ from chmrf_pgm.tracks.tracklets import Tracklets
 NEAR, VERY_NEAR = 0.9, 0.65
 # The likeness of a person's mean face to a name's at which the odds are even, as a share of one person's.
 EVEN_LIKENESS = 0.5
-# With nobody else to measure by, two people are taken to differ this many times as much as one varies.
-LONE_RATIO = 4.0
 FACES_PER_TRACKLET, FACES_PER_PERSON, MOST_PEOPLE = 16, 64, 16
 
 
@@ -125,7 +123,7 @@ def _usual_distance(faces: np.ndarray, person: np.ndarray, stills: list[np.ndarr
     if len(groups) < 2:
         groups = stills[:MOST_PEOPLE]
     if len(groups) < 2:
-        return LONE_RATIO * 2 * float(faces.var(axis=0).sum())
+        return STRANGER_RATIO * 2 * float(faces.var(axis=0).sum())
     groups = [group[:: 1 + len(group) // FACES_PER_PERSON] for group in groups]
     return float(np.median([np.median(_nearest(*pair)) for pair in permutations(groups, 2)]))
 
