@@ -13,7 +13,7 @@ from scipy.spatial.distance import squareform
 # As shares of the likeness seen so far: a merge joins strangers below the first, one person above the second.
 DOUBTFUL, SURE = 0.5, 0.7
 # Every video is taken to have shown this many more pairs of one person, at this likeness.
-PRIOR_PAIRS, PRIOR_LIKENESS = 1.5, 0.5
+PRIOR_PAIRS, PRIOR_LIKENESS = 1.5, 0.55
 # Pairs this far up the ranking of distances are strangers, even where one person fills most of the video.
 FAR = 0.95
 
@@ -52,7 +52,8 @@ def rough_grouping(likeness: np.ndarray, meet: np.ndarray) -> np.ndarray:
     sizes = np.append(np.ones(count), tree[:, 3])
     pairs, height = sizes[tree[:, :2].astype(int)].prod(axis=1), 1 - tree[:, 2]
     total = np.cumsum(np.append(PRIOR_PAIRS * PRIOR_LIKENESS, pairs * height.clip(0)))
-    so_far = (total / np.cumsum(np.append(PRIOR_PAIRS, pairs)))[:-1]
+    # Where few people return, as in a trailer, each false merge would otherwise lower the bar for the next.
+    so_far = (total / np.cumsum(np.append(PRIOR_PAIRS, pairs)))[:-1].clip(PRIOR_LIKENESS)
     belief = np.minimum.accumulate(np.interp(height / so_far, [DOUBTFUL, SURE], [0, 1]))
     tree[:, 2] = 1 - belief
     return 1 - squareform(cophenet(tree))

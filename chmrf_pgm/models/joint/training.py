@@ -36,11 +36,11 @@ Arrays = dict[str, np.ndarray]
 
 # These five scale whole factors, and are not learned: the cues' own weights set the log odds.
 # The coupling is enough that a link is broken sooner than paid for.
-BLANK = {"beta": 1.0, "gamma": 0.4, "link": 2 * LINK_UNIT, "coupling": 4 * LINK_UNIT, "appearance": 0.1}
+BLANK = {"beta": 1.0, "gamma": 0.3, "link": 2 * LINK_UNIT, "coupling": 4 * LINK_UNIT, "appearance": 0.1}
 # The weight of a Gaussian prior, against one whole scene: for learning from nothing, and for adapting.
 WEAK_PRIOR, FIRM_PRIOR = 0.0005, 0.05
 # A stray part costs more than its faces, since it is also a person too many.
-SPLIT_COST = 1.75
+SPLIT_COST = 1.5
 FEW_FACES = 4
 MOST_TRACKLETS = 3000
 
@@ -192,7 +192,7 @@ def _regression(examples: Examples, weights: Mapping[str, float], prior: float) 
         def loss(flat: Any, given: Examples) -> Any:
             odds = weighed(given.cues, unravel(flat))
             surprise = given.yes @ jax.nn.softplus(-odds) + given.no @ jax.nn.softplus(odds)
-            return surprise + prior / 2 * (squares + 1e-4) @ (flat - start) ** 2
+            return surprise + prior / 2 * (squares + 0.01) @ (flat - start) ** 2
 
         given = jax.device_put(examples)
         found = minimize(loss, start, args=(given,), jac=True, method="BFGS", options={"gtol": 1e-7}).x
