@@ -37,4 +37,4 @@ def learn(
     ]
     weights = Weights.learn(labelled, seed=seed, fresh=fresh)
     weights.save(out)
-    typer.echo("\n".join(f"{name:<16}{value:>8.3f}" for name, value in asdict(weights).items()))
+    typer.echo("\n".join(f"{name:<17}{value:>8.3f}" for name, value in asdict(weights).items()))

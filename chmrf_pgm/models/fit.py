@@ -216,6 +216,13 @@ class Fit:
                 "Most tracklets look rather alike, so the video hardly shows how unlike two people are, and "
                 "their number is a guess. Give it if you know it."
             )
+        if given is not None and 0 < self.n_people < given / 2:
+            notes.append(f"You gave {given} people, but only {self.n_people} could be told apart.")
+        if self._gallery and not self.names and len(tracklets):
+            notes.append(
+                "Nobody resembles the gallery enough to get a name. Check that it shows this cast, and that "
+                "its features were made as the tracklets' were."
+            )
         if len(broken := self._knowledge.broken_by(self.assignment["y"])):
             a, b = tracklets.ids[broken[0]].tolist()
             notes.append(f"Some hints were not met, such as that on {a} and {b}. Check the number of people.")

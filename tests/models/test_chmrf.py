@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 import chmrf_pgm as pgm
-from chmrf_pgm.models.joint import solve
 
 
 def accuracy(scene, fit):
@@ -106,6 +105,12 @@ def test_coupling_beats_both_halves_on_fresh_scenes():
     assert np.mean(coupled) > max(np.mean(clustering), np.mean(linking)) + 0.05
 
 
+def test_far_fewer_people_than_were_given_gets_a_warning(easy):
+    with pytest.warns(UserWarning, match="You gave 20 people, but only 4"):
+        pgm.CHMRF(20).fit(easy.tracklets)
+
+
+@pytest.mark.filterwarnings("ignore:You gave")
 @pytest.mark.parametrize("given_number", [None, 4, 9])
 def test_the_number_of_people_is_found_within_any_bound(easy, given_number):
     fit = pgm.CHMRF(given_number).fit(easy.tracklets)
@@ -205,14 +210,12 @@ def test_without_features_motion_links_whatever_the_number_of_people(easy):
     assert bounded.n_people <= 2
 
 
-@pytest.mark.parametrize("labels", [100, 10])
-def test_a_crowd_shares_labels_and_is_still_told_apart(monkeypatch, labels):
-    scene = pgm.simulate(people=120, shots=45, difficulty=0.2, dimensions=64, seed=0)
-    plain = pgm.CHMRF().fit(scene.tracklets)
-    monkeypatch.setattr(solve, "MOST_LABELS", labels)
-    shared = pgm.CHMRF().fit(scene.tracklets)
-    assert shared.graph["y"].states[0] < shared.n_people == pytest.approx(plain.n_people, abs=1)
-    assert min(accuracy(scene, shared), accuracy(scene, plain)) > 0.98
+def test_a_crowd_shares_labels_and_is_still_told_apart():
+    scene = pgm.simulate(people=450, shots=170, difficulty=0.2, dimensions=64, seed=0)
+    fit = pgm.CHMRF().fit(scene.tracklets)
+    assert fit.graph["y"].states[0] < fit.n_people / 2
+    assert fit.n_people == pytest.approx(450, abs=4)
+    assert accuracy(scene, fit) > 0.98
 
 
 def test_false_detections_are_left_as_nobody():
@@ -296,7 +299,7 @@ def test_bad_settings_are_named(options, message):
 @pytest.mark.parametrize(
     ("family", "given_number", "unknown"),
     [
-        ("notting_hill_pixels", 70, 60),
+        ("notting_hill_pixels", 68, 60),
         ("notting_hill_deep", 99, 98),
         ("umist_pixels", 94, 70),
         ("mot17_09", 92, 91),

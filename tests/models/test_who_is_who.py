@@ -290,4 +290,20 @@ def test_a_gallery_of_internet_photos_names_a_real_cast(shared):
     gallery = {name: np.load(shared / "films" / "friends_gallery" / f"{name}.npy") for name in names}
     named = pgm.CHMRF().fit(tracklets, gallery=gallery).to_frame(doubt=False)["name"]
     assert (named == np.array(names)[truth]).mean() > 0.85
-    assert not pgm.CHMRF().fit(case(shared, "films/star_trek_clip")[0], gallery=gallery).names
+    for other in ("star_trek_clip", "bbt_clip", "episode_part"):
+        with pytest.warns(UserWarning, match="Nobody resembles the gallery"):
+            assert not pgm.CHMRF().fit(case(shared, f"films/{other}")[0], gallery=gallery).names
+
+
+@pytest.mark.parametrize("is_count_given", [False, True])
+@pytest.mark.parametrize("appearances", [1, 2])
+def test_a_trailer_where_few_return_does_not_collapse_into_a_few_people(shared, appearances, is_count_given):
+    tracklets, truth = case(shared, "films/episode_part")
+    rng, scores = np.random.default_rng(0), []
+    people = [np.unique(tracklets.index[truth == person]) for person in set(truth) - {-1}]
+    for _ in range(5):
+        rows = np.isin(tracklets.index, np.concatenate([rng.permutation(p)[:appearances] for p in people]))
+        fit = pgm.CHMRF(len(people) if is_count_given else None).fit(changed(tracklets, rows))
+        assert fit.n_people >= len(people) / 2
+        scores.append(accuracy(truth[rows], fit))
+    assert np.mean(scores) > 0.8

@@ -38,7 +38,7 @@ Arrays = dict[str, np.ndarray]
 # The coupling is enough that a link is broken sooner than paid for.
 BLANK = {"beta": 1.0, "gamma": 0.3, "link": 2 * LINK_UNIT, "coupling": 4 * LINK_UNIT, "appearance": 0.1}
 # The weight of a Gaussian prior, against one whole scene: for learning from nothing, and for adapting.
-WEAK_PRIOR, FIRM_PRIOR = 0.0005, 0.05
+WEAK_PRIOR, FIRM_PRIOR = 0.0005, 0.5
 # A stray part costs more than its faces, since it is also a person too many.
 SPLIT_COST = 1.5
 FEW_FACES = 4
