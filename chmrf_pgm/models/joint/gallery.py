@@ -24,7 +24,7 @@ from chmrf_pgm.tracks.tracklets import Tracklets
 # Within the second share it surely is.
 NEAR, VERY_NEAR = 0.9, 0.65
 # The likeness of a person's mean face to a name's at which the odds are even, as a share of one person's.
-EVEN_LIKENESS = 0.62
+EVEN_LIKENESS = 0.55
 FACES_PER_TRACKLET, FACES_PER_PERSON, MOST_PEOPLE = 16, 64, 16
 
 
@@ -62,10 +62,13 @@ def find_cast(gallery: Mapping[str, Any], model: Model, labels: np.ndarray, labe
     by_label, by_tracklet = (
         slope * (rows @ named.T - EVEN_LIKENESS * evidence.looks.scale.level) for rows in (means, points)
     )
-    # A few people set a poor scale, so it is also enough that most of a person's faces are very near.
-    very_near = group_means(1.0 * (ratios < VERY_NEAR), people.clip(0), mass, label_count)
-    by_label = np.where(very_near > 0.5, np.logaddexp(by_label, CLEAR * (2 * very_near - 1)), by_label)
-    by_label[group_means(1.0 * is_near, people.clip(0), mass, label_count) == 0] = -np.inf
+    if len(np.unique(people[people >= 0])) <= 2:
+        # So few people set a poor scale, and it is enough that most of a person's faces are very near.
+        very_near = group_means(1.0 * (ratios < VERY_NEAR), people.clip(0), mass, label_count)
+        by_label = np.maximum(by_label, CLEAR * (2 * very_near - 1))
+    # The odds fall with the share of the person that is near the stills at all.
+    with np.errstate(divide="ignore"):
+        by_label += np.log(group_means(1.0 * is_near, people.clip(0), mass, label_count))
 
     cast = Cast({}, {}, np.zeros((len(labels), label_count)))
     for label, name in zip(*linear_sum_assignment(by_label.clip(0), maximize=True), strict=True):
