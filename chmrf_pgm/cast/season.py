@@ -117,7 +117,18 @@ class Season:
             from_gallery = {id_of[label]: name for label, name in fit.names.items() if name in self.gallery}
         fit.labels, fit.names, fit._hints = ids, knowledge.name_people(ids, from_gallery), hints
         fit.n_people = fit.diagnostics["people"] = len(np.unique(ids[ids >= 0]))
+        fit._sure_at_most = self._sureness_of_episodes(hints)
         return fit
+
+    def _sureness_of_episodes(self, hints: Hints) -> np.ndarray:
+        """The episodes' people are taken as given, so their doubt stays until the season's hints lift it."""
+        sureness = np.ones(len(self.tracklets))
+        for _, episode, places in self.places():
+            if (own := episode.answer.sureness) is not None:
+                sureness[places] = np.where(episode.answer.labels >= 0, own, 1.0)
+        knowledge = resolve(hints, self.tracklets, None)
+        sureness[knowledge.told] = sureness[knowledge.same] = 1.0
+        return sureness
 
     def _by_place(self, values: dict[str, int]) -> np.ndarray:
         return np.array([values.get(own, NEW) for own in self.tracklets.ids.tolist()], dtype=np.int64)

@@ -160,9 +160,13 @@ def shared(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Call
 
 def summary(fit: "Fit", out: Path) -> str:
     counts = fit.diagnostics
+    faces, tracklets, tracks = (
+        f"{counts[things]:,} {things[:-1] if counts[things] == 1 else things}"
+        for things in ("faces", "tracklets", "tracks")
+    )
     unmatched = [name for name in fit._gallery or () if folded(name) not in map(folded, fit.names.values())]
     lists = {"Named": list(fit.names.values()), "In the gallery, but not found": unmatched}
     return (
-        f"{counts['faces']:,} faces in {counts['tracklets']:,} tracklets: {counts['tracks']:,} tracks, "
+        f"{faces} in {tracklets}: {tracks}, "
         f"{fit.n_people:,} {'person' if fit.n_people == 1 else 'people'}. Results are in {out}"
     ) + "".join(f"\n{title}: {one_line(', '.join(names))}" for title, names in lists.items() if names)

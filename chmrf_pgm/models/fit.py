@@ -59,6 +59,8 @@ class Fit:
         self.successors = solution.candidates.successors(self.assignment["link"])
         self.tracks = tracks_of(self.successors)
         self.score = self.graph.score(self.assignment)
+        # Where hints come from another fit, this one is no surer than that was.
+        self._sure_at_most = np.ones(len(tracklets))
         present = set(self.labels.tolist()) - {-1}
         self.n_people = len(present)
         self.names = knowledge.name_people(self.labels, solution.names)
@@ -81,7 +83,7 @@ class Fit:
     @property
     def probabilities(self) -> np.ndarray:
         """The probability that each tracklet's person is right."""
-        return self._doubt.person if self._doubt else np.empty(0)
+        return np.minimum(self._doubt.person, self._sure_at_most) if self._doubt else np.empty(0)
 
     @property
     def link_probabilities(self) -> np.ndarray:
@@ -216,8 +218,9 @@ class Fit:
                 "Most tracklets look rather alike, so the video hardly shows how unlike two people are, and "
                 "their number is a guess. Give it if you know it."
             )
-        if given is not None and 0 < self.n_people < given / 2:
-            notes.append(f"You gave {given} people, but only {self.n_people} could be told apart.")
+        evident = min(self.n_people, self.diagnostics.get("people_by_evidence", self.n_people))
+        if given is not None and 0 < evident < given / 2:
+            notes.append(f"You gave {given} people, but the faces suggest {evident}. Check that number.")
         if self._gallery and not self.names and len(tracklets):
             notes.append(
                 "Nobody resembles the gallery enough to get a name. Check that it shows this cast, and that "

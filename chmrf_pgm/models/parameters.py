@@ -1,6 +1,7 @@
 """The weights of the default method."""
 
 import json
+import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -95,6 +96,12 @@ class Weights:
                 raise InputError(f"Scene {number} must be a pair: Tracklets, and the identity of each face.")
             identity = label_codes(pair[1], f"The identities of scene {number}", pair[0].n_faces)
             labelled += [(pair[0], identity)] * bool(len(identity))
+        if fresh and 0 < len(labelled) < 3:
+            warnings.warn(
+                "Weights learned afresh from one or two scenes are often poor on other videos. Add scenes of "
+                "other kinds, or adapt the shipped weights, which is the default.",
+                stacklevel=2,
+            )
         learned = learn_weights(labelled, None if fresh else asdict(Weights()), seed)
         return Weights(**{name: round(float(value), 3) for name, value in learned.items()})
 

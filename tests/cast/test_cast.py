@@ -34,6 +34,23 @@ def test_people_become_characters_and_a_name_given_once_holds_everywhere(home, f
     assert "=Bo <b>" not in (home / "cast" / "report.html").read_text(encoding="utf-8")
 
 
+def test_a_doubtful_name_stays_doubtful_in_the_cast_until_a_hint_settles_it(home):
+    (home / "stills").mkdir()
+    for twin in ("Cy", "Di"):
+        np.save(home / "stills" / f"{twin}.npy", np.eye(16)[[2]])
+    run("fit", "one.npz", "--out", "unsure", "--gallery", "stills")
+    named = table(home / "unsure", "faces.csv").query("name != ''")
+    assert 0 < named["person_probability"].max() <= 0.5
+
+    cast("unsure", "two")
+    assert (
+        table(home / "cast").query("episode == 'unsure' and name in ['Cy', 'Di']")["probability"].max() <= 0.5
+    )
+    one = named["tracklet"].iloc[0]
+    cast("unsure", "--hints", hints_file(home / "h.csv", f"name,unsure/{one},Cy"))
+    assert table(home / "cast")["probability"][one] == 1
+
+
 def test_people_who_share_a_frame_stay_apart_however_alike(home):
     episode(home / "twins", [(0, 0), (0, 1), (1, 2)])
     cast("one", "twins")

@@ -106,7 +106,7 @@ def test_coupling_beats_both_halves_on_fresh_scenes():
 
 
 def test_far_fewer_people_than_were_given_gets_a_warning(easy):
-    with pytest.warns(UserWarning, match="You gave 20 people, but only 4"):
+    with pytest.warns(UserWarning, match="You gave 20 people, but the faces suggest 4"):
         pgm.CHMRF(20).fit(easy.tracklets)
 
 

@@ -284,6 +284,19 @@ def test_the_answer_depends_on_no_seed_and_no_ids(shared):
         assert accuracy(first, pgm.CHMRF().fit(changed(tracklets, tracklet=ids), seed=seed)) == 1
 
 
+def test_a_gallery_does_not_pull_a_lookalike_into_a_named_person():
+    scene = pgm.simulate(people=5, shots=16, seed=0, difficulty=0.5)
+    early, rng = scene.tracklets.shot < 8, np.random.default_rng(0)
+    gallery = {"Ann": rng.choice(scene.tracklets.feature[~early & (scene.identity == 0)], 8)}
+    fit = pgm.CHMRF(5).fit(changed(scene.tracklets, early), gallery=gallery)
+    assert (accuracy(scene.identity[early], fit), len(fit.names)) == (1, 1)
+
+
+def test_learning_afresh_from_one_scene_warns(easy):
+    with pytest.warns(UserWarning, match="one or two scenes"):
+        pgm.Weights.learn([easy], fresh=True)
+
+
 def test_a_gallery_of_internet_photos_names_a_real_cast(shared):
     tracklets, truth = case(shared, "films/friends_clip")
     names = ["Ross", "Rachel", "Joey", "Monica", "Phoebe", "Chandler"]

@@ -73,10 +73,10 @@ def find_cast(gallery: Mapping[str, Any], model: Model, labels: np.ndarray, labe
     cast = Cast({}, {}, np.zeros((len(labels), label_count)))
     for label, name in zip(*linear_sum_assignment(by_label.clip(0), maximize=True), strict=True):
         if by_label[label, name] > 0:
-            # A still is one more track of that person, and a poor one, so it only ever attracts.
-            cast.scores[:, label] = (
-                model.weights["beta"] * mass * is_near[:, name] * by_tracklet[:, name].clip(0)
-            )
+            # The stills are one more track of that person, and a poor one, so they only ever attract.
+            own_mass = np.log2(1 + len(stills[name]))
+            unit = model.weights["beta"] * mass * own_mass / (own_mass + mass[people == label].sum())
+            cast.scores[:, label] = unit * is_near[:, name] * by_tracklet[:, name].clip(0)
             rivals = np.logaddexp.reduce(np.append(np.delete(by_label[label], name), 0.0))
             cast.names[int(label)] = str(list(gallery)[name])
             cast.chances[int(label)] = float(expit(by_label[label, name] - rivals))
