@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from chmrf_pgm.models.joint.scale import (
+    SEVERAL_PEOPLE,
     Scale,
     cast_size,
     first_grouping,
@@ -137,7 +138,7 @@ def measure_looks(
     means, quality = (group_means(rows, track)[chosen] for rows in (points, faces.quality))
     expected = _expected_distance(faces.features, track, chosen, means)
     same = first_grouping(means, meet, expected)
-    if several_people and cast_size(same) < 1.5:
+    if several_people and cast_size(same) < SEVERAL_PEOPLE:
         same = first_grouping(means, meet, expected := 0.0)
 
     # The grouping gives a better metric, and that gives a better grouping.
@@ -152,7 +153,8 @@ def measure_looks(
         effect = np.linalg.solve(cause.T * weight @ cause + ridge, cause.T * weight @ means)
         centred = means - centre - cause @ effect
         height = _height(centred, weight, same, expected) + 1e-6 * np.abs(means).max()
-        cosines = _lifted(centred, height) @ _lifted(centred, height).T
+        directions = _lifted(centred, height)
+        cosines = directions @ directions.T
         same = rough_grouping(cosines, meet)
 
     points -= centre + (faces.quality - usual_quality) @ effect
@@ -183,10 +185,11 @@ def _expected_distance(
         distances = half_squared_distances(plain[chosen])
         np.fill_diagonal(distances, np.inf)
         within = np.median(distances.min(axis=1))
+    right_angle = float((means**2).sum(axis=1).mean())
     if STRANGER_RATIO * within >= (plain**2).sum(axis=1).mean():
-        return float((means**2).sum(axis=1).mean())
+        return right_angle
     stretch = means.var(axis=0).sum() / (plain[chosen].var(axis=0).sum() + 1e-300)
-    return float(min(STRANGER_RATIO * within * stretch, (means**2).sum(axis=1).mean()))
+    return float(min(STRANGER_RATIO * within * stretch, right_angle))
 
 
 def _height(centred: np.ndarray, weight: np.ndarray, same: np.ndarray, expected: float) -> float:

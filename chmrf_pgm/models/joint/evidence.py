@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.stats import rankdata
 
 from chmrf_pgm.models.joint import appearance
 from chmrf_pgm.models.joint.appearance import Faces, Looks, dot_products, group_means, in_batches
@@ -206,6 +205,8 @@ def _likeness(looks: Looks, pairs: np.ndarray, metric: SetMetric) -> np.ndarray:
     distances = paired_set_distances(looks.sets, pairs, metric=metric)
     if metric == "nearest":
         return 1 - distances**2 / 2
+    from scipy.stats import rankdata  # Slow to import, and the default metric has no need of it.
+
     # Another distance has units of its own. It ranks the pairs, and each takes the cosine of its rank.
     return np.sort(dot_products(looks.means, pairs))[rankdata(-distances).astype(int) - 1]
 

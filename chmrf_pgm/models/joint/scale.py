@@ -16,6 +16,8 @@ DOUBTFUL, SURE = 0.5, 0.7
 PRIOR_PAIRS, PRIOR_LIKENESS = 1.5, 0.55
 # Pairs this far up the ranking of distances are strangers, even where one person fills most of the video.
 FAR = 0.95
+# A rough count below this is one person, and such a video shows no strangers.
+SEVERAL_PEOPLE = 1.5
 
 
 class Scale(NamedTuple):

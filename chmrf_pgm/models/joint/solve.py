@@ -19,6 +19,7 @@ from chmrf_pgm.inference.moves.group_moves import GroupMoves
 from chmrf_pgm.models.joint.evidence import Settings, measure_links, measure_people, sure_tracks
 from chmrf_pgm.models.joint.gallery import Cast, find_cast
 from chmrf_pgm.models.joint.model import Model, Ties
+from chmrf_pgm.models.joint.scale import SEVERAL_PEOPLE
 from chmrf_pgm.models.joint.start import NOBODY, Start, by_appearance, colour, cost_of_nobody, first_labels
 from chmrf_pgm.models.links import END, components, tracks_of
 from chmrf_pgm.models.review.hints import Knowledge
@@ -153,7 +154,7 @@ def _solve(
 
     diagnostics = {
         **start.choices(len(np.unique(people[people != NOBODY]))),
-        "strangers_measured": not model.evidence or model.evidence.looks.scale.people >= 1.5,
+        "strangers_measured": not model.evidence or model.evidence.looks.scale.people >= SEVERAL_PEOPLE,
         "scores": [best.scores],
         **({"annealing": trace} if trace["score"] else {}),
         "converged": best.converged,
